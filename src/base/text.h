@@ -1,0 +1,46 @@
+/* A borrowed run of bytes. It need not end in NUL. */
+#ifndef LOCKGATE_BASE_TEXT_H
+#define LOCKGATE_BASE_TEXT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    const char *data;
+    size_t length;
+} Text;
+
+/* NULL gives the empty text. */
+static inline Text text_of(const char *string)
+{
+    return (Text){string, string ? strlen(string) : 0};
+}
+
+static inline bool text_equals(Text left, Text right)
+{
+    return left.length == right.length && (left.length == 0 || memcmp(left.data, right.data, left.length) == 0);
+}
+
+static inline bool text_is(Text text, const char *string)
+{
+    return text_equals(text, text_of(string));
+}
+
+static inline bool text_is_ignoring_case(Text text, const char *string)
+{
+    return text.length == strlen(string) && (text.length == 0 || strncasecmp(text.data, string, text.length) == 0);
+}
+
+static inline Text text_slice(Text text, size_t start, size_t end)
+{
+    return (Text){text.data ? text.data + start : NULL, end - start};
+}
+
+static inline Text text_from(Text text, size_t start)
+{
+    return text_slice(text, start, text.length);
+}
+
+#endif

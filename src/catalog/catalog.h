@@ -1,0 +1,65 @@
+/* The cache of what names mean, and the query that fills it. It does no I/O: the caller runs the query on the client's
+ * own connection and hands back the rows. A cache belongs to one thread. */
+#ifndef LOCKGATE_CATALOG_CATALOG_H
+#define LOCKGATE_CATALOG_CATALOG_H
+
+#include "base/buffer.h"
+#include "catalog/table.h"
+#include "sql/script.h"
+
+typedef struct Catalog Catalog;
+
+typedef struct {
+    uint64_t context;    /* a hash of all that gives a name its meaning: database, role, search_path, encoding */
+    uint64_t generation; /* grows when the schema is known to have changed; older answers are not used */
+    uint64_t now;        /* microseconds */
+} CatalogView;
+
+typedef enum { NAME_TABLE, NAME_TABLE_WITH_DEPENDENTS, NAME_FUNCTION } NameKind;
+
+typedef struct {
+    NameKind kind;
+    TableName name;
+} CatalogName;
+
+typedef struct {
+    const Table *table; /* borrowed until the catalog next changes; NULL if there is no such relation */
+    bool may_write; /* NAME_FUNCTION: some volatile function of this name is written in SQL or a procedural language */
+    uint64_t fetched_at;
+    /* Changes made past lockgate show only when it looks again: after a second, and up to every eight while nothing
+     * changes. */
+    uint64_t expires_at;
+} CatalogAnswer;
+
+Catalog *catalog_new(size_t byte_limit);
+void catalog_free(Catalog *catalog);
+/* False if the name must be looked up. An answer that has expired is still given. */
+MUST_CHECK bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer);
+void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName *name);
+
+/* A lookup of some names. It takes one round, and one more for each layer of views:
+ *
+ *     while (catalog_lookup_next(lookup, &parameter))
+ *         run CATALOG_LOOKUP_SQL with that one text parameter, and give each row's one text field to
+ * catalog_lookup_row() catalog_lookup_finish(lookup, catalog, &view)
+ *
+ * The query raises no error for a name that is missing or forbidden, in any role, transaction mode or server from 15
+ * on. */
+typedef struct CatalogLookup CatalogLookup;
+
+extern const char CATALOG_LOOKUP_SQL[];
+
+CatalogLookup *catalog_lookup_new(Dialect dialect);
+/* Copies the name; a repeat is ignored. */
+void catalog_lookup_add(CatalogLookup *lookup, const CatalogName *name);
+/* The parameter is borrowed until the next call. */
+bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter);
+/* False if the row cannot be read. */
+MUST_CHECK bool catalog_lookup_row(CatalogLookup *lookup, Text field);
+/* Whether the session turned out to have a temporary schema, so that its answers are no other session's. */
+bool catalog_lookup_saw_temporary(const CatalogLookup *lookup);
+/* Afterwards catalog_find() knows every name that was added, whatever the byte limit. */
+void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view);
+void catalog_lookup_free(CatalogLookup *lookup);
+
+#endif

@@ -1,0 +1,101 @@
+/* What the catalog says of one relation that a statement can name. Immutable, with counted references; it belongs to
+ * one thread. A simple view (one table underneath, plain columns) is flattened: it has its own columns, each tied to
+ * the base column, and the base table's identity, keys and triggers.
+ *
+ * `name`s are in the client's encoding, to compare with Facts and to write SQL. `label`s are UTF-8, for rules and logs.
+ */
+#ifndef LOCKGATE_CATALOG_TABLE_H
+#define LOCKGATE_CATALOG_TABLE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* How lockgate can compare values of a type by itself. A domain has its base type's class. */
+typedef enum {
+    TYPE_OPAQUE,  /* equal values can be spelled differently (timestamps, citext, char(n), json, ...) */
+    TYPE_INTEGER, /* int2, int4, int8 */
+    TYPE_DECIMAL, /* numeric */
+    TYPE_INEXACT, /* float4, float8, money: numbers whose text depends on settings */
+    TYPE_TEXT,    /* text, varchar, name, under a deterministic collation */
+    TYPE_ENUM,
+    TYPE_UUID,
+    TYPE_BOOLEAN,
+    TYPE_DATE,
+} TypeClass;
+
+typedef struct {
+    const char *name;
+    const char *label;
+    const char *base_label; /* in the table underneath; NULL for a view's computed column */
+    uint64_t id;            /* hash_string(0, base_label), or 0: the same through every view and partition */
+    int16_t number;         /* attnum in this relation */
+    uint32_t type;          /* OID; a domain's base type */
+    const char *type_sql;   /* format_type() of that base type, with its modifier */
+    TypeClass type_class;
+    bool sorts_bytewise; /* TYPE_TEXT under C, POSIX, C.UTF-8, ucs_basic or a builtin collation */
+    bool is_unique_key;  /* in the primary key or a unique index */
+    bool is_foreign_key;
+    bool is_generated; /* GENERATED ALWAYS AS (expression) */
+    bool is_readable;  /* the role may SELECT it */
+} Column;
+
+/* A valid unique index on plain columns, with no predicate. */
+typedef struct {
+    const char *name;
+    const Column **columns; /* in the index's order */
+    size_t count;
+    bool is_primary;
+} UniqueKey;
+
+typedef struct {
+    const char *schema;
+    const char *name;
+} TableLabel;
+
+typedef struct {
+    const Column **columns;
+    uint64_t *parent_column_ids; /* Column.id of what each refers to */
+    size_t count;
+    uint32_t parent_family;
+    TableLabel parent;
+} ForeignKey;
+
+typedef struct {
+    uint32_t oid;
+    uint32_t family;      /* the OID of the topmost parent of the table underneath: rows are known by this */
+    uint64_t definition;  /* a hash of all that is here: it differs when anything has changed */
+    const char *sql_name; /* "schema"."name" */
+    TableLabel label;     /* of the topmost parent of the table underneath */
+
+    /* Whose rules apply: this relation, the views and the table under it, its parents, then its children. */
+    TableLabel *relatives;
+    size_t relative_count;
+    size_t child_count; /* how many of those, at the end, are children: ONLY leaves them out */
+    /* What TRUNCATE ... CASCADE would also empty, with their relatives. Filled only if the lookup asked for it. */
+    TableLabel *dependents;
+    size_t dependent_count;
+
+    Column *columns; /* as `*` gives them */
+    size_t column_count;
+    UniqueKey *keys; /* the primary key first, then in a fixed order; a child without any has its parent's */
+    size_t key_count;
+    ForeignKey *foreign_keys;
+    size_t foreign_key_count;
+
+    bool has_rows; /* a table, a partitioned table or a simple view of one; anything else has columns and names only */
+    bool is_view;
+    bool is_temporary;
+    bool is_lockable;          /* has_rows, and SELECT ... FOR UPDATE is allowed to this role and does lock */
+    bool shows_system_columns; /* the role may read xmin */
+    /* A trigger of the user's or a rewrite rule, here, underneath or on a child, could change other rows or columns.
+     * For DELETE, so could a foreign key that cascades. */
+    bool insert_has_effects, update_has_effects, delete_has_effects;
+} Table;
+
+const Table *table_retain(const Table *table);
+void table_release(const Table *table);
+/* By `name`; NULL if there is none. */
+const Column *table_column(const Table *table, const char *name);
+
+#endif

@@ -1,0 +1,7 @@
+/* The commands. Each takes its own name as argv[0], and gives the exit status. */
+#ifndef LOCKGATE_CLI_COMMANDS_H
+#define LOCKGATE_CLI_COMMANDS_H
+
+enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+#endif

@@ -1,0 +1,237 @@
+/* What one statement shape does, as far as its text tells: no catalog and no constant's value went into this.
+ * Facts are immutable and belong to their Shape. Names are as the server sees them (folded, unquoted, cut to 63 bytes)
+ * in the client's encoding. */
+#ifndef LOCKGATE_SQL_FACTS_H
+#define LOCKGATE_SQL_FACTS_H
+
+#include "base/text.h"
+
+#include <stdint.h>
+
+typedef enum {
+    OPERAND_UNKNOWN, /* an expression, a column, DEFAULT */
+    OPERAND_SLOT,  /* the constants or parameters of one slot (script.h); casts, COLLATE and parentheses seen through */
+    OPERAND_ARRAY, /* a slot that holds one array, and stands for its elements: = ANY($1), unnest('{1,2}') */
+    OPERAND_WORD,  /* spelled in the shape itself: true, false, or a bare word given to SET */
+    OPERAND_NULL,
+} OperandKind;
+
+typedef struct {
+    OperandKind kind;
+    bool is_negated; /* a minus sign stands before the slot */
+    uint32_t slot;
+    const char *word;
+} Operand;
+
+/* Every row that the access touches has (columns) equal to one of these tuples.
+ *
+ *     id = 1                                    width 1, height 1
+ *     id IN (1, 2, 3), id = ANY($1)             width 1, height 1: one operand that stands for several values
+ *     (a, b) IN ((1, 2), (3, 4))                width 2, height 2
+ *     (a = 1 AND b = 2) OR (b = 4 AND a = 3)    the same
+ *     VALUES (1, 2), (3, 4)                     width 2, height 1 when the rows were folded into one
+ *
+ * The operands of one tuple that stand for several values are read side by side. */
+typedef struct {
+    size_t width, height;
+    const char **columns;
+    Operand *operands; /* height x width, tuple by tuple; some may be OPERAND_UNKNOWN */
+} Condition;
+
+typedef enum {
+    ASSIGN_UNCHANGED, /* stock = stock */
+    ASSIGN_RELATIVE,  /* computed from this column's current value */
+    ASSIGN_SUBQUERY,  /* an overwrite whose value the server reads from tables in this same statement */
+    ASSIGN_OVERWRITE,
+} AssignmentKind;
+
+typedef struct {
+    const char *column;
+    AssignmentKind kind;
+    Operand value; /* where every row gets this one constant */
+} Assignment;
+
+/* Weakest first. */
+typedef enum { ROW_LOCK_NONE, ROW_LOCK_KEY_SHARE, ROW_LOCK_SHARE, ROW_LOCK_NO_KEY_UPDATE, ROW_LOCK_UPDATE } RowLock;
+
+/* A piece of the shape's text, then the constants of a slot joined by commas. */
+typedef struct {
+    Text text;
+    bool has_slot;
+    uint32_t slot;
+} Fragment;
+
+typedef struct {
+    const char *schema; /* NULL if not written */
+    const char *name;
+} TableName;
+
+typedef struct {
+    const char **names; /* without repeats */
+    size_t count;
+    bool has_all; /* `*`, or the whole row */
+} ColumnSet;
+
+/* One mention of a table or view, wherever it sits. Names of CTEs are not tables.
+ *
+ * Without the catalog, a bare column name among several tables could be any one's. It is then listed for each, here
+ * and in Output: whoever knows the tables drops the names that a table does not have. */
+typedef struct {
+    TableName table;
+    const char *alias; /* NULL if none */
+    bool is_only;      /* ONLY */
+    bool owns_names;   /* it is alone in scope, so every column listed here must be its own */
+
+    /* An upsert inserts and updates; MERGE may do all three. None of them: it is read. */
+    bool inserts, updates, deletes;
+    bool may_skip_inserts; /* ON CONFLICT, MERGE: a row offered may not be inserted */
+    bool is_main;          /* the row count in the command tag is of this access */
+
+    RowLock lock;           /* asked for by a FOR clause that reaches this table */
+    bool never_waits;       /* NOWAIT or SKIP LOCKED */
+    bool is_limited;        /* LIMIT, OFFSET or FETCH FIRST applies to its rows */
+    bool is_top_level;      /* in the FROM of the outermost SELECT, directly or through plain subqueries and CTEs */
+    bool is_outer_nullable; /* on the nullable side of an outer join */
+
+    /* From WHERE, inner joins' ON and MERGE's ON, followed through `a.x = b.y` to constants, VALUES, unnest() and
+     * one-row SELECTs. For an upsert: the offered rows, on the conflict target's columns. */
+    Condition *conditions;
+    size_t condition_count;
+    bool has_other_conditions; /* something more narrows the rows */
+
+    /* The rows that INSERT offers, where they are VALUES. `columns` is NULL if the statement lists none: then they are
+     * the table's first `width` columns. Height 0 if unknown. */
+    Condition offered;
+    /* An upsert ON CONFLICT ON CONSTRAINT has this instead of conditions. With no column list in the INSERT, its
+     * conflict target is in `conflict_columns`, and the values are to be found in `offered`. */
+    const char *conflict_constraint;
+    ColumnSet conflict_columns;
+
+    Assignment *assignments; /* one per column; of several MERGE branches, the least safe */
+    size_t assignment_count;
+
+    ColumnSet returned;     /* flow into the result in any way: plainly, or through an expression or aggregate */
+    ColumnSet tested;       /* appear in WHERE, ON, HAVING or a WHEN condition */
+    ColumnSet tested_equal; /* a top-level AND has `column = anything`, IS NOT DISTINCT FROM or IS NULL */
+
+    /* The WHERE clause, if `SELECT FROM table [alias] WHERE` these finds the same rows and has no side effects.
+     * No fragments with `has_filter` means all rows. */
+    bool has_filter;
+    Fragment *filter;
+    size_t filter_count;
+} Access;
+
+/* A column of one access, or of whichever of them has it. */
+typedef struct {
+    uint64_t accesses; /* bit i: accesses[i]; later accesses have no outputs */
+    const char *column;
+} ColumnSource;
+
+typedef enum {
+    OUTPUT_OTHER,        /* one result column that is not provably one row's current value */
+    OUTPUT_COLUMN,       /* one result column that is exactly `source` (no cast) */
+    OUTPUT_ALL,          /* all columns of the one access in `source.accesses`, in order */
+    OUTPUT_UNKNOWN_MANY, /* a `*` whose width is not known */
+} OutputKind;
+
+typedef struct {
+    OutputKind kind;
+    ColumnSource source;
+} Output;
+
+/* An inner join's or WHERE's `left = right`: a result column that shows one shows the other. */
+typedef struct {
+    ColumnSource left, right;
+} ColumnLink;
+
+typedef enum {
+    ISOLATION_UNSTATED,
+    ISOLATION_READ_COMMITTED, /* and READ UNCOMMITTED */
+    ISOLATION_SNAPSHOT,       /* REPEATABLE READ and SERIALIZABLE */
+} Isolation;
+
+typedef enum { ACCESS_MODE_UNSTATED, ACCESS_MODE_READ_WRITE, ACCESS_MODE_READ_ONLY } AccessMode;
+
+/* SET, RESET, SET ROLE ("role"), SET SESSION AUTHORIZATION ("session_authorization"), or one call of set_config(). */
+typedef struct {
+    Operand name;    /* a lower-case word, but for set_config(); RESET ALL has the word "all" */
+    Operand *values; /* none: RESET or DEFAULT */
+    size_t value_count;
+    Operand is_local;  /* the word true or false, but for set_config() */
+    bool is_uncertain; /* a set_config() that may not run exactly once, or SET FROM CURRENT */
+} SettingChange;
+
+/* A call of pg_advisory_lock(), pg_advisory_xact_lock() or their _shared forms. The try_ forms never wait. */
+typedef struct {
+    bool is_transaction_level;
+    Operand keys[2];
+    size_t key_count;
+} AdvisoryLock;
+
+typedef enum {
+    STATEMENT_OTHER,      /* SHOW, LISTEN, VACUUM, DDL, plain EXPLAIN, ...: no accesses */
+    STATEMENT_EMPTY,      /* only blanks and comments */
+    STATEMENT_UNREADABLE, /* the parser refused it, or it is too large or deep */
+    STATEMENT_QUERY,      /* SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE, MERGE; also inside `is_wrapped` commands */
+    STATEMENT_COPY_FROM,  /* one access that inserts */
+    STATEMENT_TRUNCATE,   /* accesses that delete */
+    STATEMENT_LOCK_TABLE, /* accesses, with `table_lock` and never_waits */
+    STATEMENT_DO,
+    STATEMENT_CALL,
+    STATEMENT_BEGIN,
+    STATEMENT_COMMIT, /* and END, PREPARE TRANSACTION */
+    STATEMENT_ROLLBACK,
+    STATEMENT_SAVEPOINT,
+    STATEMENT_RELEASE,
+    STATEMENT_ROLLBACK_TO,
+    STATEMENT_SET_TRANSACTION,     /* also SNAPSHOT */
+    STATEMENT_SET_CHARACTERISTICS, /* SET SESSION CHARACTERISTICS AS TRANSACTION */
+    STATEMENT_SET,                 /* `settings` */
+    STATEMENT_DISCARD_ALL,
+    STATEMENT_PREPARE,    /* `name`, `prepared` */
+    STATEMENT_EXECUTE,    /* `name`, `arguments`; may be `is_wrapped` */
+    STATEMENT_DEALLOCATE, /* `name`; NULL for ALL */
+    STATEMENT_DECLARE,    /* `name`, and the accesses and outputs of its query */
+    STATEMENT_FETCH,      /* `name`; not MOVE */
+    STATEMENT_CLOSE,      /* `name`; NULL for ALL */
+} StatementKind;
+
+typedef struct Facts {
+    StatementKind kind;
+    const char *name; /* of the savepoint, prepared statement or cursor */
+
+    Access *accesses;
+    size_t access_count;
+    Output *outputs; /* the result columns (RETURNING too) in order; none if no DataRow shows a table's column */
+    size_t output_count;
+    ColumnLink *links;
+    size_t link_count;
+
+    /* Runs inside EXPLAIN ANALYZE, COPY (...) TO, CREATE TABLE AS or SELECT INTO: it has no outputs and no `is_main`.
+     */
+    bool is_wrapped;
+    bool copies_in;       /* COPY FROM STDIN, or an unreadable COPY that may be one */
+    bool changes_schema;  /* DDL, GRANT, role changes, DISCARD TEMP; an unreadable statement that starts like these */
+    bool makes_temporary; /* it creates a temporary relation, and changes nothing else */
+    bool is_concurrent;   /* CREATE or DROP INDEX, REINDEX or DETACH PARTITION ... CONCURRENTLY */
+    bool cascades;        /* TRUNCATE ... CASCADE */
+    bool chains;          /* AND CHAIN */
+    bool is_held;         /* DECLARE ... WITH HOLD */
+    int table_lock; /* LOCK TABLE, as PostgreSQL numbers them: 1 ACCESS SHARE ... 5 SHARE ... 8 ACCESS EXCLUSIVE */
+    Isolation isolation;
+    AccessMode access_mode;
+
+    SettingChange *settings;
+    size_t setting_count;
+    AdvisoryLock *advisory_locks;
+    size_t advisory_lock_count;
+    /* Functions that it calls, without schema or repeats, less the common built-in ones: they might write. */
+    const char **functions;
+    size_t function_count;
+
+    const struct Facts *prepared; /* its operands are slots of this same shape */
+    Operand *arguments;
+    size_t argument_count;
+} Facts;
+
+#endif

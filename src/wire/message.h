@@ -1,0 +1,90 @@
+/* The one reader and the one builder of protocol messages. A reader borrows its bytes. */
+#ifndef LOCKGATE_WIRE_MESSAGE_H
+#define LOCKGATE_WIRE_MESSAGE_H
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+/* The type byte and the length word. */
+enum { WIRE_HEADER_SIZE = 5 };
+
+/* A read past the end gives zero or an empty text, and sets `failed`: check it once, after the last read. */
+typedef struct {
+    Text rest;
+    bool failed;
+} WireReader;
+
+static inline WireReader wire_reader(Text body)
+{
+    return (WireReader){.rest = body};
+}
+
+static inline Text wire_read_bytes(WireReader *reader, size_t size)
+{
+    if (size > reader->rest.length) {
+        *reader = (WireReader){.failed = true};
+        return (Text){"", 0};
+    }
+    Text bytes = text_slice(reader->rest, 0, size);
+    reader->rest = text_from(reader->rest, size);
+    return bytes;
+}
+
+/* A big-endian number of `size` bytes. */
+static inline uint64_t wire_read_unsigned(WireReader *reader, size_t size)
+{
+    Text bytes = wire_read_bytes(reader, size);
+    uint64_t number = 0;
+    for (size_t i = 0; i < bytes.length; i++)
+        number = number << 8 | (uint8_t)bytes.data[i];
+    return number;
+}
+
+static inline char wire_read_char(WireReader *reader)
+{
+    return (char)wire_read_unsigned(reader, 1);
+}
+
+static inline uint16_t wire_read_u16(WireReader *reader)
+{
+    return (uint16_t)wire_read_unsigned(reader, 2);
+}
+
+static inline uint32_t wire_read_u32(WireReader *reader)
+{
+    return (uint32_t)wire_read_unsigned(reader, 4);
+}
+
+/* A string without its NUL. The NUL follows it, so `.data` is always a C string. */
+Text wire_read_string(WireReader *reader);
+/* A value behind its length word, as in Bind and DataRow. SQL NULL has `.data` NULL. */
+Text wire_read_value(WireReader *reader);
+
+/* Starts a message; type 0 starts one with no type byte. Give the result to wire_end(), which fills in the length. */
+size_t wire_begin(Buffer *out, char type);
+void wire_end(Buffer *out, size_t begun);
+void wire_put_u16(Buffer *out, uint16_t number);
+void wire_put_u32(Buffer *out, uint32_t number);
+/* The text and a NUL. */
+void wire_put_string(Buffer *out, Text text);
+void wire_put_value(Buffer *out, Text value);
+void wire_put_message(Buffer *out, char type, Text body);
+
+/* An ErrorResponse. Fields that are NULL are left out. */
+typedef struct {
+    bool is_fatal;
+    const char *sqlstate;
+    const char *message;
+    const char *detail;
+    const char *hint;
+    const char *schema;
+    const char *table;
+    const char *column;
+} WireError;
+
+void wire_put_error(Buffer *out, const WireError *error);
+/* One field of the body of an ErrorResponse or NoticeResponse, as a C string; "" if it is absent. */
+Text wire_error_field(Text body, char code);
+
+#endif
