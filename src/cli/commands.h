@@ -1,7 +1,9 @@
-/* The commands. Each takes its own name as argv[0], and gives the exit status. */
+/* The commands. Each takes its own name as argv[0], answers --help, and gives the exit status. */
 #ifndef LOCKGATE_CLI_COMMANDS_H
 #define LOCKGATE_CLI_COMMANDS_H
 
 enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+int command_serve(int argc, char **argv);
 
 #endif
