@@ -1,0 +1,50 @@
+/* The hash chain, and the frame that it puts around each record:
+ *
+ *     {"v":1,"seq":N,BODY[,"key_id":"16 hex"][,"prev":"64 hex"],"hash":"64 hex"}
+ *     `------------------- signed, after the previous hash ---'
+ *
+ * A record with `prev` is an anchor: it can be checked with no record before it. A process writes one first, and
+ * first in each new file. Its `key_id` says which key signs from there on; without one it is plain SHA-256. */
+#ifndef LOCKGATE_AUDIT_CHAIN_H
+#define LOCKGATE_AUDIT_CHAIN_H
+
+#include "audit/log.h"
+
+enum { AUDIT_FORMAT_VERSION = 1, AUDIT_LINE_LIMIT = 1 << 20 };
+
+/* The last record of a chain. */
+typedef struct {
+    uint64_t seq;
+    char hash[AUDIT_HASH_LENGTH + 1];
+} ChainHead;
+
+/* Where a chain stands before its first record. */
+ChainHead chain_origin(void);
+
+/* Computes links, for one thread. */
+typedef struct Signer Signer;
+
+/* A NULL path gives plain SHA-256. NULL, with a line in `error`, if the key cannot be used. */
+MUST_CHECK Signer *signer_new(const char *key_path, Buffer *error);
+void signer_free(Signer *signer);
+/* "" if it has no key. */
+const char *signer_key_id(const Signer *signer);
+
+/* Appends the line for the members in `body`, and moves the head on. */
+void chain_seal(Signer *signer, ChainHead *head, Text body, bool is_anchor, Buffer *out);
+
+/* All of it points into the line. `key_id` and `prev` may be empty. */
+typedef struct {
+    uint64_t version, seq;
+    Text signed_part, key_id, prev, hash;
+} Frame;
+
+/* Whether a line, without its line end, is framed as a record. */
+MUST_CHECK bool frame_parse(Text line, Frame *frame);
+/* Whether these bytes could be the start of a record. */
+bool frame_could_begin(Text text);
+ChainHead frame_head(const Frame *frame);
+/* Whether its hash is the one that follows from `previous`, which has AUDIT_HASH_LENGTH digits. */
+bool frame_follows(Signer *signer, const Frame *frame, const char *previous);
+
+#endif

@@ -1,0 +1,238 @@
+#include "audit/encode.h"
+
+#include "audit/clock.h"
+#include "audit/printable.h"
+#include "audit/tags.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { TAGS_LIMIT = 2048 };
+
+static const char cut_mark[] = "...";
+
+const char *event_name(EventKind kind)
+{
+    static const char *const names[EVENT_COUNT] = {
+        [EVENT_START] = "start",
+        [EVENT_STOP] = "stop",
+        [EVENT_RELOAD] = "reload",
+        [EVENT_REOPEN] = "reopen",
+        [EVENT_DROPPED] = "records_dropped",
+        [EVENT_TORN] = "torn_line",
+    };
+    return names[kind];
+}
+
+const char *read_place_name(ReadPlace place)
+{
+    static const char *const names[] = {[READ_UNSTATED] = "",
+                                        [READ_NONE] = "none",
+                                        [READ_EARLIER] = "earlier",
+                                        [READ_POOLED] = "pooled",
+                                        [READ_IN_TRANSACTION] = "transaction"};
+    return names[place];
+}
+
+const char *row_order_name(RowOrder order)
+{
+    static const char *const names[] = {[ROWS_UNSTATED] = "",
+                                        [ROWS_ASCENDING] = "ascending",
+                                        [ROWS_DESCENDING] = "descending",
+                                        [ROWS_UPGRADED] = "upgraded"};
+    return names[order];
+}
+
+/* Lays strings end to end. With no block it only measures. */
+typedef struct {
+    char *block;
+    size_t used;
+} Packer;
+
+static Text pack_text(Packer *packer, Text text, size_t limit)
+{
+    if (!text.length)
+        return (Text){0};
+    Text kept = printable_cut(text, limit);
+    const char *mark = kept.length < text.length ? cut_mark : "";
+    char *place = packer->block ? packer->block + packer->used : NULL;
+    if (place)
+        memcpy(mempcpy(place, kept.data, kept.length), mark, strlen(mark) + 1);
+    packer->used += kept.length + strlen(mark) + 1;
+    return (Text){place, kept.length + strlen(mark)};
+}
+
+static const char *pack(Packer *packer, const char *string, size_t limit)
+{
+    return pack_text(packer, (Text){string, string ? strnlen(string, limit + 1) : 0}, limit).data;
+}
+
+static Finding pack_finding(Packer *packer, Finding copy)
+{
+    size_t count = !copy.columns ? 0 : copy.column_count < AUDIT_COLUMN_LIMIT ? copy.column_count : AUDIT_COLUMN_LIMIT;
+    const char **columns = packer->block ? (const char **)(void *)(packer->block + sizeof copy) : NULL;
+    packer->used = sizeof copy + count * sizeof *columns;
+    for (size_t at = 0; at < count; at++) {
+        const char *column = pack(packer, copy.columns[at], AUDIT_NAME_LIMIT);
+        if (columns)
+            columns[at] = column;
+    }
+    copy.columns = columns;
+    copy.column_count = count;
+    const char **names[] = {&copy.user,  &copy.database,      &copy.application, &copy.client,
+                            &copy.table, &copy.related_table, &copy.sqlstate};
+    FOR_EACH (name, names, COUNT_OF(names))
+        **name = pack(packer, **name, AUDIT_NAME_LIMIT);
+    const char **texts[] = {&copy.statement, &copy.related, &copy.prelude, &copy.detail};
+    FOR_EACH (text, texts, COUNT_OF(texts))
+        **text = pack(packer, **text, AUDIT_TEXT_LIMIT);
+    copy.tags = pack_text(packer, copy.tags, TAGS_LIMIT);
+    copy.related_tags = pack_text(packer, copy.related_tags, TAGS_LIMIT);
+    return copy;
+}
+
+Finding *finding_copy(const Finding *finding, size_t *size)
+{
+    Packer packer = {0};
+    pack_finding(&packer, *finding);
+    *size = packer.used;
+    Finding *copy = alloc_plain(*size);
+    packer.block = (char *)copy;
+    *copy = pack_finding(&packer, *finding);
+    return copy;
+}
+
+typedef struct {
+    json_t *object;
+    Buffer scratch;
+    bool has_failed;
+} Encoder;
+
+static json_t *new_string(Encoder *encoder, Text text)
+{
+    buffer_clear(&encoder->scratch);
+    printable_append(&encoder->scratch, text, PRINT_UTF8);
+    const char *valid = buffer_string(&encoder->scratch);
+    return encoder->scratch.failed ? NULL : json_stringn_nocheck(valid, encoder->scratch.length);
+}
+
+static void put(Encoder *encoder, const char *key, json_t *value)
+{
+    encoder->has_failed |= json_object_set_new_nocheck(encoder->object, key, value) != 0;
+}
+
+static void put_string(Encoder *encoder, const char *key, const char *string)
+{
+    if (string && *string)
+        put(encoder, key, new_string(encoder, text_of(string)));
+}
+
+static void put_number(Encoder *encoder, const char *key, uint64_t number)
+{
+    if (number)
+        put(encoder, key, json_integer(number > INT64_MAX ? INT64_MAX : (json_int_t)number));
+}
+
+static void put_columns(Encoder *encoder, const Finding *finding)
+{
+    if (!finding->column_count)
+        return;
+    json_t *columns = json_array();
+    for (size_t at = 0; at < finding->column_count; at++)
+        encoder->has_failed |= json_array_append_new(columns, new_string(encoder, text_of(finding->columns[at]))) != 0;
+    put(encoder, "columns", columns);
+}
+
+static void put_tags(Encoder *encoder, const char *key, Text comment)
+{
+    json_t *tags = NULL;
+    Buffer value = {0};
+    for (const char *name; (name = tags_next(&comment, &value));) {
+        tags = tags ? tags : json_object();
+        json_t *string = new_string(encoder, printable_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
+        encoder->has_failed |= json_object_set_new_nocheck(tags, name, string) != 0;
+    }
+    buffer_free(&value);
+    if (tags)
+        put(encoder, key, tags);
+}
+
+static Encoder begin(int64_t time_ms, const char *rule, Action action, uint64_t count)
+{
+    Encoder encoder = {.object = json_object()};
+    put_string(&encoder, "time", clock_format(time_ms).text);
+    put_string(&encoder, "rule", rule);
+    put_string(&encoder, "action", action_name(action));
+    put_number(&encoder, "count", count);
+    return encoder;
+}
+
+static int collect(const char *bytes, size_t size, void *buffer)
+{
+    buffer_append(buffer, bytes, size);
+    return 0;
+}
+
+static void finish(Encoder *encoder, Buffer *out)
+{
+    buffer_clear(&encoder->scratch);
+    int status = json_dump_callback(encoder->object, collect, &encoder->scratch, JSON_COMPACT | JSON_EMBED);
+    printable_append(out, buffer_text(&encoder->scratch), PRINT_JSON);
+    out->failed |= status != 0 || encoder->has_failed || encoder->scratch.failed;
+    buffer_free(&encoder->scratch);
+    json_decref(encoder->object);
+}
+
+void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, bool is_repeat, Buffer *out)
+{
+    char fingerprint[17] = "";
+    if (finding->fingerprint)
+        (void)snprintf(fingerprint, sizeof fingerprint, "%016" PRIx64, finding->fingerprint);
+    Encoder encoder = begin(time_ms, rule_name(finding->rule), finding->action, count);
+    if (is_repeat) {
+        put(&encoder, "folded", json_true());
+    } else {
+        put_number(&encoder, "session", finding->session);
+        put_string(&encoder, "client", finding->client);
+        put_number(&encoder, "holder", finding->holder);
+        put_number(&encoder, "duration_ms", finding->duration_ms);
+    }
+    put_string(&encoder, "user", finding->user);
+    put_string(&encoder, "database", finding->database);
+    put_string(&encoder, "application", finding->application);
+    put_string(&encoder, "table", finding->table);
+    put_columns(&encoder, finding);
+    put_string(&encoder, "statement", finding->statement);
+    put_string(&encoder, "fingerprint", fingerprint);
+    put_string(&encoder, "related", finding->related);
+    put_string(&encoder, "related_table", finding->related_table);
+    put_string(&encoder, "read", read_place_name(finding->read));
+    put_string(&encoder, "rows", row_order_name(finding->rows));
+    put_string(&encoder, "prelude", finding->prelude);
+    put_string(&encoder, "sqlstate", finding->sqlstate);
+    put_string(&encoder, "detail", finding->detail);
+    put_tags(&encoder, "tags", finding->tags);
+    put_tags(&encoder, "related_tags", finding->related_tags);
+    finish(&encoder, out);
+}
+
+void encode_event(const Event *event, int64_t time_ms, Buffer *out)
+{
+    Encoder encoder = begin(time_ms, event_name(event->kind), event->has_failed ? ACTION_REFUSED : ACTION_OBSERVED,
+                            event->count ? event->count : 1);
+    if (event->kind == EVENT_START) {
+        put_string(&encoder, "version", LOCKGATE_VERSION);
+        put_number(&encoder, "pid", (uint64_t)getpid());
+    }
+    put_string(&encoder, "rules_digest", event->rules_digest);
+    if (event->detail)
+        put(&encoder, "detail", new_string(&encoder, printable_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
+    if (event->fragment.length) {
+        put_number(&encoder, "bytes", event->fragment.length);
+        put(&encoder, "fragment", new_string(&encoder, printable_cut(event->fragment, AUDIT_TEXT_LIMIT)));
+    }
+    finish(&encoder, out);
+}

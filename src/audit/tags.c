@@ -1,0 +1,102 @@
+#include "audit/tags.h"
+
+#include <openssl/crypto.h>
+
+static const char *const place_keys[] = {
+    "action",
+    "app",
+    "app_name",
+    "application",
+    "caller",
+    "class",
+    "command",
+    "component",
+    "controller",
+    "controller_with_namespace",
+    "db_driver",
+    "db_framework",
+    "endpoint",
+    "file",
+    "framework",
+    "func",
+    "func_name",
+    "function",
+    "handler",
+    "job",
+    "line",
+    "method",
+    "model",
+    "module",
+    "namespaced_controller",
+    "operation",
+    "route",
+    "service",
+    "source_location",
+    "task",
+    "view",
+};
+
+static Text trimmed(Text text)
+{
+    while (text.length && (unsigned char)text.data[0] <= ' ')
+        text = text_from(text, 1);
+    while (text.length && (unsigned char)text.data[text.length - 1] <= ' ')
+        text.length--;
+    return text;
+}
+
+/* Takes everything before the first of `stops`. */
+static Text take_until(Text *rest, const char *stops)
+{
+    size_t end = 0;
+    while (end < rest->length && !strchr(stops, rest->data[end]))
+        end++;
+    Text taken = text_slice(*rest, 0, end);
+    *rest = text_from(*rest, end);
+    return taken;
+}
+
+static bool take_char(Text *rest, char character)
+{
+    bool is_there = rest->length && rest->data[0] == character;
+    *rest = text_from(*rest, is_there);
+    return is_there;
+}
+
+/* From after the opening quote. */
+static void take_quoted(Text *rest, Buffer *value)
+{
+    while (rest->length && !take_char(rest, '\'')) {
+        const char *next = rest->data;
+        int high = next[0] == '%' && rest->length > 2 ? OPENSSL_hexchar2int((unsigned char)next[1]) : -1;
+        int low = high >= 0 ? OPENSSL_hexchar2int((unsigned char)next[2]) : -1;
+        /* Python's commenters double the percent sign, and not every driver undoes that. */
+        bool is_doubled = next[0] == '%' && rest->length > 1 && next[1] == '%';
+        size_t used = low >= 0 ? 3 : next[0] == '\\' && rest->length > 1 ? 2 : 1;
+        if (low >= 0)
+            buffer_append_char(value, (char)(high * 16 + low));
+        else if (!is_doubled)
+            buffer_append_char(value, next[used - 1]);
+        *rest = text_from(*rest, used);
+    }
+}
+
+const char *tags_next(Text *comment, Buffer *value)
+{
+    while (comment->length) {
+        buffer_clear(value);
+        Text key = trimmed(take_until(comment, "=:,"));
+        bool has_value = take_char(comment, '=') || take_char(comment, ':');
+        bool is_quoted = has_value && take_char(comment, '\'');
+        if (is_quoted)
+            take_quoted(comment, value);
+        Text bare = trimmed(take_until(comment, ","));
+        if (!is_quoted)
+            buffer_append_text(value, bare);
+        *comment = text_from(*comment, comment->length > 0);
+        FOR_EACH (known, place_keys, COUNT_OF(place_keys))
+            if (value->length && text_is_ignoring_case(key, *known))
+                return *known;
+    }
+    return NULL;
+}

@@ -1,0 +1,20 @@
+/* Findings counted by rule, action and table, with a bounded number of tables. All zeroes is empty. Not locked. */
+#ifndef LOCKGATE_AUDIT_TALLY_H
+#define LOCKGATE_AUDIT_TALLY_H
+
+#include "audit/log.h"
+
+typedef struct {
+    struct TallyTable *tables;
+} Tally;
+
+/* The counter for such findings. It stays where it is. */
+uint64_t *tally_counter(Tally *tally, const Finding *finding);
+/* Appends an AuditCount for each counter that is not 0. */
+void tally_list(const Tally *tally, Buffer *counts);
+void tally_free(Tally *tally);
+
+/* Whether this `table` of a finding stands for an advisory lock. */
+bool is_advisory_lock(Text table);
+
+#endif
