@@ -1,35 +1,107 @@
-BUILD ?= build
+# `make` builds build/lockgate. docs/development.md describes the other targets.
 VERSION := 0.1.0
 
+# SANITIZE=address (with UBSan and LeakSanitizer), thread or fuzzer builds in a folder of its own.
+SANITIZE ?=
+BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
+# Warnings are errors in CI only, so that a newer compiler cannot break a user's build.
+WERROR ?=
+
 PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
+
+ifeq ($(SANITIZE),)
 CFLAGS ?= -O2 -g
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 -Werror
-HARDENING := -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection -fPIE
-COMPILE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DLOCKGATE_VERSION='"$(VERSION)"' -Isrc -I. -pthread \
-	$(shell pkg-config --cflags $(PACKAGES)) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS)
-LINK_FLAGS = -pie -pthread -Wl,-z,relro,-z,now $(CFLAGS) $(LDFLAGS)
+VARIANT_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-protection \
+	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)
+else
+CC := clang
+CFLAGS ?= -O1 -g
+SANITIZERS_address := address,undefined
+SANITIZERS_thread := thread
+SANITIZERS_fuzzer := address,undefined,fuzzer-no-link
+VARIANT_FLAGS := -fsanitize=$(SANITIZERS_$(SANITIZE)) -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DLOCKGATE_VERSION='"$(VERSION)"' -Isrc -I. -pthread \
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
+COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fPIE $(VARIANT_FLAGS) $(CFLAGS)
+LINK = $(CC) -pie -pthread -Wl,-z,relro,-z,now,--as-needed $(VARIANT_FLAGS) $(CFLAGS) $(LDFLAGS)
 LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lpg_query -lhttp_parser -lm
 
+objects_of = $(patsubst %.c,$(BUILD)/%.o,$(1))
+programs_of = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
+
 SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c proxy/*.c))
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
+# Any file beside the tests that is not itself a test is a helper that all of them may use.
+TEST_HELPERS := $(filter-out $(wildcard tests/*/test_*.c),$(wildcard $(addsuffix /*.c,tests/support tests/unit tests/integration)))
+UNIT_TESTS := $(call programs_of,tests/unit/test_*.c)
+INTEGRATION_TESTS := $(call programs_of,tests/integration/test_*.c)
+FUZZERS := $(call programs_of,tests/fuzz/fuzz_*.c)
+C_FILES := $(wildcard src/*/*.[ch] proxy/*.[ch] tests/*/*.[ch])
+
+# Building
 
 $(BUILD)/lockgate: $(BUILD)/src/cli/main.o $(BUILD)/liblockgate.a
-	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARIES)
+	$(LINK) -o $@ $^ $(LIBRARIES)
 
-$(BUILD)/liblockgate.a: $(OBJECTS)
+$(BUILD)/liblockgate.a: $(call objects_of,$(SOURCES))
+$(BUILD)/libsupport.a: $(call objects_of,$(TEST_HELPERS))
+$(BUILD)/%.a:
 	@rm -f $@
-	$(AR) rcs $@ $^
+	@$(AR) rcs $@ $^
 
 $(BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(COMPILE_FLAGS) -MMD -MP -c -o $@ $<
-
-$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/liblockgate.a
-	$(CC) $(LINK_FLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+	@echo "  CC  $<"
+	@$(COMPILE) -MMD -MP -c -o $@ $<
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf build
 
-.PHONY: clean
+# Testing. ONLY="word ..." keeps the programs whose path holds one of the words.
+
+# cmocka gives every test a `state` that few of them need.
+$(BUILD)/tests/%.o: WARNINGS += -Wno-unused-parameter
+
+$(UNIT_TESTS) $(INTEGRATION_TESTS): %: %.o $(BUILD)/libsupport.a $(BUILD)/liblockgate.a
+	@$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka
+
+chosen = $(if $(ONLY),$(sort $(foreach word,$(ONLY),$(foreach path,$(1),$(if $(findstring $(word),$(path)),$(path))))),$(1))
+PROGRAM := $(if $(wildcard src/cli/main.c),$(BUILD)/lockgate)
+
+test: $(call chosen,$(INTEGRATION_TESTS) $(UNIT_TESTS)) | $(PROGRAM)
+test-unit: $(call chosen,$(UNIT_TESTS)) | $(PROGRAM)
+test-integration: $(call chosen,$(INTEGRATION_TESTS)) | $(PROGRAM)
+test test-unit test-integration:
+	@LOCKGATE=$(abspath $(BUILD)/lockgate) scripts/run-tests $^
+
+$(FUZZERS): %: %.o $(BUILD)/libsupport.a $(BUILD)/liblockgate.a
+	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
+
+ifeq ($(SANITIZE),fuzzer)
+fuzz: $(call chosen,$(FUZZERS))
+	@scripts/run-fuzzers $^
+else
+fuzz:
+	@$(MAKE) --no-print-directory SANITIZE=fuzzer fuzz
+endif
+
+# Style
+
+format:
+	clang-format -i $(call chosen,$(C_FILES))
+
+lint: $(patsubst %.c,$(BUILD)/%.tidy,$(call chosen,$(filter %.c,$(C_FILES))))
+	@clang-format --dry-run --Werror $(call chosen,$(C_FILES))
+
+# The object stands for the file's headers: it is rebuilt when one of them changes.
+$(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
+	@echo "TIDY  $<"
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics
+	@touch $@
+
+.PHONY: clean test test-unit test-integration fuzz format lint
 .SECONDARY:
--include $(wildcard $(BUILD)/*/*.d $(BUILD)/*/*/*.d)
+.DELETE_ON_ERROR:
+-include $(patsubst %.c,$(BUILD)/%.d,$(filter %.c,$(C_FILES)))
