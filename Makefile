@@ -43,7 +43,8 @@ C_FILES := $(wildcard src/*/*.[ch] proxy/*.[ch] tests/*/*.[ch])
 # Building
 
 $(BUILD)/lockgate: $(BUILD)/src/cli/main.o $(BUILD)/liblockgate.a
-	$(LINK) -o $@ $^ $(LIBRARIES)
+	@echo "LINK  $@"
+	@$(LINK) -o $@ $^ $(LIBRARIES)
 
 $(BUILD)/liblockgate.a: $(call objects_of,$(SOURCES))
 $(BUILD)/libsupport.a: $(call objects_of,$(TEST_HELPERS))
@@ -51,13 +52,36 @@ $(BUILD)/%.a:
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
-$(BUILD)/%.o: %.c
+$(BUILD)/%.o: %.c | $(BUILD)/packages-found
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
 	@$(COMPILE) -MMD -MP -c -o $@ $<
 
+$(BUILD)/packages-found: scripts/packages.txt
+	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/packages check build
+	@mkdir -p $(@D) && touch $@
+
 clean:
 	rm -rf build
+
+# Targets that install what they need. They then build in a second make, on every core unless -j says otherwise.
+
+REMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+demo bench deb:
+	@scripts/packages install build $@
+	@$(MAKE) $(REMAKE_FLAGS) $(BUILD)/lockgate
+	@LOCKGATE=$(abspath $(BUILD)/lockgate) $(COMMAND_$@)
+
+COMMAND_demo = scripts/demo
+
+test test-unit test-integration:
+	@scripts/packages install build test $(if $(SANITIZE),sanitize)
+	@$(MAKE) $(REMAKE_FLAGS) run-$@
+
+fuzz:
+	@scripts/packages install build test sanitize
+	@$(MAKE) $(REMAKE_FLAGS) SANITIZE=fuzzer run-fuzz
 
 # Testing. ONLY="word ..." keeps the programs whose path holds one of the words.
 
@@ -68,32 +92,30 @@ $(UNIT_TESTS) $(INTEGRATION_TESTS): %: %.o $(BUILD)/libsupport.a $(BUILD)/libloc
 	@$(LINK) -o $@ $^ $(LIBRARIES) -lcmocka
 
 chosen = $(if $(ONLY),$(sort $(foreach word,$(ONLY),$(foreach path,$(1),$(if $(findstring $(word),$(path)),$(path))))),$(1))
-PROGRAM := $(if $(wildcard src/cli/main.c),$(BUILD)/lockgate)
 
-test: $(call chosen,$(INTEGRATION_TESTS) $(UNIT_TESTS)) | $(PROGRAM)
-test-unit: $(call chosen,$(UNIT_TESTS)) | $(PROGRAM)
-test-integration: $(call chosen,$(INTEGRATION_TESTS)) | $(PROGRAM)
-test test-unit test-integration:
+run-test: $(call chosen,$(INTEGRATION_TESTS) $(UNIT_TESTS))
+run-test-unit: $(call chosen,$(UNIT_TESTS))
+run-test-integration: $(call chosen,$(INTEGRATION_TESTS))
+run-test run-test-unit run-test-integration: | $(BUILD)/lockgate
 	@LOCKGATE=$(abspath $(BUILD)/lockgate) scripts/run-tests $^
 
 $(FUZZERS): %: %.o $(BUILD)/libsupport.a $(BUILD)/liblockgate.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
 
-ifeq ($(SANITIZE),fuzzer)
-fuzz: $(call chosen,$(FUZZERS))
+run-fuzz: $(call chosen,$(FUZZERS))
 	@scripts/run-fuzzers $^
-else
-fuzz:
-	@$(MAKE) --no-print-directory SANITIZE=fuzzer fuzz
-endif
 
 # Style
 
 format:
-	clang-format -i $(call chosen,$(C_FILES))
+	@clang-format -i $(call chosen,$(C_FILES))
 
 lint: $(patsubst %.c,$(BUILD)/%.tidy,$(call chosen,$(filter %.c,$(C_FILES))))
 	@clang-format --dry-run --Werror $(call chosen,$(C_FILES))
+
+lint-scripts:
+	@shellcheck $$(grep -rlE '^#!.*[ /](ba)?sh$$' .ci scripts $(wildcard packaging docker))
+	$(if $(wildcard tests/bench/*.py),@mypy --strict --cache-dir $(BUILD)/mypy tests/bench)
 
 # The object stands for the file's headers: it is rebuilt when one of them changes.
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
@@ -101,7 +123,8 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
 	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
-.PHONY: clean test test-unit test-integration fuzz format lint
+.PHONY: clean demo bench deb test test-unit test-integration fuzz format lint lint-scripts
+.PHONY: run-test run-test-unit run-test-integration run-fuzz
 .SECONDARY:
 .DELETE_ON_ERROR:
 -include $(patsubst %.c,$(BUILD)/%.d,$(filter %.c,$(C_FILES)))
