@@ -1,0 +1,160 @@
+/* Loading rules, their lifetime, and the index of their tables. */
+#include "policy/rules_file.h"
+
+#include "policy/rules_names.h"
+
+#include <errno.h>
+#include <openssl/sha.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { LARGEST_FILE = 16 << 20 };
+
+static const RulesFile DEFAULTS = {
+    .rules = {.id = 1,
+              .defaults = {.read_window = 10000, .timeouts = {.lock = 2000, .idle_in_transaction = 60000}},
+              .strategy = STRATEGY_AUTO},
+};
+
+const Rules *rules_default(void)
+{
+    return &DEFAULTS.rules;
+}
+
+const Rules *rules_retain(const Rules *rules)
+{
+    if (rules && rules != rules_default())
+        atomic_fetch_add(&((RulesFile *)rules)->references, 1);
+    return rules;
+}
+
+void rules_release(const Rules *rules)
+{
+    RulesFile *file = (RulesFile *)rules;
+    if (!rules || rules == rules_default() || atomic_fetch_sub(&file->references, 1) != 1)
+        return;
+    HASH_CLEAR(hh, file->index);
+    buffer_free(&file->tables);
+    buffer_free(&file->clients);
+    arena_free(&file->arena);
+    free(file);
+}
+
+static const char *digest_of(Arena *arena, Text yaml)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
+    char *hex = ARENA_NEW(arena, char, 2 * sizeof digest + 1);
+    SHA256((const unsigned char *)yaml.data, yaml.length, digest);
+    for (size_t i = 0; i < sizeof digest; i++)
+        (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    return hex;
+}
+
+const Rules *rules_parse(Text yaml, const char *file_name, Buffer *faults)
+{
+    static atomic_uint_fast64_t next_id = 2;
+    if (yaml.length > LARGEST_FILE) {
+        buffer_printf(faults, "%s:1: the file is larger than %d MB\n", file_name, LARGEST_FILE >> 20);
+        return NULL;
+    }
+    RulesFile *file = ALLOC(RulesFile);
+    file->rules = DEFAULTS.rules;
+    atomic_init(&file->references, 1);
+    RulesDocument document = {0};
+    const YamlNode *root = rules_document_read(&document, yaml);
+    if (root)
+        rules_file_read(file, &document, root);
+    bool is_bad = document.fault_count > 0;
+    rules_document_report(&document, file_name, faults);
+    rules_document_free(&document);
+    if (is_bad) {
+        rules_release(&file->rules);
+        return NULL;
+    }
+    file->rules.id = atomic_fetch_add(&next_id, 1);
+    file->rules.digest = digest_of(&file->arena, yaml);
+    file->rules.tables = BUFFER_ITEMS(&file->tables, TableRule);
+    file->rules.table_count = BUFFER_COUNT(&file->tables, TableRule);
+    return &file->rules;
+}
+
+/* Gives 0 or an errno. It stops a little past the limit on size. */
+static int read_file(const char *path, Buffer *contents)
+{
+    FILE *stream = fopen(path, "rbe");
+    if (!stream)
+        return errno;
+    char chunk[16 << 10];
+    for (size_t size = sizeof chunk; size == sizeof chunk && contents->length <= LARGEST_FILE && !contents->failed;) {
+        size = fread(chunk, 1, sizeof chunk, stream);
+        buffer_append(contents, chunk, size);
+    }
+    int error = ferror(stream) ? errno : 0;
+    (void)fclose(stream);
+    return contents->failed ? ENOMEM : error;
+}
+
+const Rules *rules_load(const char *path, Buffer *faults)
+{
+    Buffer contents = {0};
+    int error = read_file(path, &contents);
+    if (error)
+        buffer_printf(faults, "%s: cannot read the rules file: %s\n", path, strerror(error));
+    const Rules *rules = error ? NULL : rules_parse(buffer_text(&contents), path, faults);
+    buffer_free(&contents);
+    return rules;
+}
+
+static TableEntry *find_entry(const RulesFile *file, const char *schema, const char *name)
+{
+    uint64_t key = rules_hash_name(schema, name);
+    TableEntry *entry = NULL;
+    HASH_FIND(hh, file->index, &key, sizeof key, entry);
+    return entry;
+}
+
+static TableEntry *find_or_add_entry(RulesFile *file, const char *schema, const char *name)
+{
+    TableEntry *entry = find_entry(file, schema, name);
+    if (entry)
+        return entry;
+    entry = ARENA_NEW(&file->arena, TableEntry, 1);
+    entry->key = rules_hash_name(schema, name);
+    entry->sibling = entry;
+    HASH_ADD(hh, file->index, key, sizeof entry->key, entry);
+    return entry;
+}
+
+TableEntry *rules_file_add_table(RulesFile *file, const char *schema, const char *name)
+{
+    TableEntry *entry = find_or_add_entry(file, schema, name);
+    if (entry->number)
+        return entry;
+    TableRule rule = {.schema = schema, .name = name};
+    BUFFER_PUSH(&file->tables, rule);
+    if (file->tables.failed)
+        return NULL;
+    entry->number = BUFFER_COUNT(&file->tables, TableRule);
+    if (schema) {
+        TableEntry *bare = find_or_add_entry(file, NULL, name);
+        entry->sibling = bare->sibling;
+        bare->sibling = entry;
+    }
+    return entry;
+}
+
+const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after)
+{
+    const RulesFile *file = (const RulesFile *)rules;
+    if (rules->table_count == 0 || (after && !after->schema))
+        return NULL;
+    const TableEntry *entry = NULL;
+    if (schema) {
+        entry = after ? NULL : find_entry(file, schema, name);
+        entry = entry ? entry : find_entry(file, NULL, name);
+    } else {
+        entry = find_entry(file, after ? after->schema : NULL, name);
+        entry = entry ? entry->sibling : NULL;
+    }
+    return entry && entry->number ? &rules->tables[entry->number - 1] : NULL;
+}
