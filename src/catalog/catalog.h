@@ -37,14 +37,16 @@ void catalog_free(Catalog *catalog);
 MUST_CHECK bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer);
 void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName *name);
 
-/* A lookup of some names. It takes one round, and one more for each layer of views:
+/* A lookup of some names. It takes one round, and one more for each layer of views, parents, subpartitions or
+ * dependents:
  *
  *     while (catalog_lookup_next(lookup, &parameter))
- *         run CATALOG_LOOKUP_SQL with that one text parameter, and give each row's one text field to
- * catalog_lookup_row() catalog_lookup_finish(lookup, catalog, &view)
+ *         run CATALOG_LOOKUP_SQL with that text parameter; give each row's one text field to catalog_lookup_row()
+ *     catalog_lookup_finish(lookup, catalog, &view)
  *
  * The query raises no error for a name that is missing or forbidden, in any role, transaction mode or server from 15
- * on. */
+ * on. Only a name that the server cannot decode fails it, with the error that the client's own statement would get.
+ * Parameter and rows are ASCII. A row grows by about 100 bytes for each partition. */
 typedef struct CatalogLookup CatalogLookup;
 
 extern const char CATALOG_LOOKUP_SQL[];

@@ -1,0 +1,129 @@
+#include "catalog/cache.h"
+
+#include "catalog/relation.h"
+
+#include <stdlib.h>
+
+enum { SHORTEST_LIFE = 1000000, LONGEST_LIFE = 8000000 }; /* microseconds */
+
+/* Two hashes of the context and the name: too wide to collide. */
+typedef struct {
+    uint64_t halves[2];
+} Key;
+
+typedef struct Entry {
+    Key key;
+    uint64_t generation;
+    CatalogAnswer answer;
+    struct Entry *prev, *next;
+    UT_hash_handle hh;
+} Entry;
+
+struct Catalog {
+    Entry *by_key;
+    Entry *by_use; /* the least recently used first */
+    size_t bytes, byte_limit;
+};
+
+uint64_t catalog_hash_name(uint64_t seed, const CatalogName *name)
+{
+    uint64_t hash = hash_string(hash_number(seed, name->kind), name->name.name);
+    return name->name.schema ? hash_string(hash, name->name.schema) : hash;
+}
+
+static Key key_of(const CatalogView *view, const CatalogName *name)
+{
+    return (Key){{catalog_hash_name(view->context, name), catalog_hash_name(hash_number(1, view->context), name)}};
+}
+
+static Entry *find_entry(const Catalog *catalog, const CatalogView *view, const CatalogName *name)
+{
+    Key key = key_of(view, name);
+    Entry *entry = NULL;
+    HASH_FIND(hh, catalog->by_key, &key, sizeof key, entry);
+    return entry;
+}
+
+static void drop_entry(Catalog *catalog, Entry *entry)
+{
+    catalog->bytes -= sizeof *entry + table_size(entry->answer.table);
+    HASH_DELETE(hh, catalog->by_key, entry); // NOLINT(clang-analyzer-*): every entry is in both the table and the list
+    DL_DELETE(catalog->by_use, entry);       // NOLINT(clang-analyzer-*)
+    table_release(entry->answer.table);
+    free(entry);
+}
+
+Catalog *catalog_new(size_t byte_limit)
+{
+    Catalog *catalog = ALLOC(Catalog);
+    catalog->byte_limit = byte_limit;
+    return catalog;
+}
+
+void catalog_free(Catalog *catalog)
+{
+    if (!catalog)
+        return;
+    catalog->byte_limit = 0;
+    catalog_trim(catalog, 0);
+    free(catalog);
+}
+
+bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer)
+{
+    Entry *entry = find_entry(catalog, view, name);
+    if (!entry || entry->generation < view->generation)
+        return false;
+    DL_DELETE(catalog->by_use, entry);
+    DL_APPEND(catalog->by_use, entry);
+    *answer = entry->answer;
+    return true;
+}
+
+void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName *name)
+{
+    Entry *entry = find_entry(catalog, view, name);
+    if (entry)
+        drop_entry(catalog, entry);
+}
+
+static bool says_the_same(const CatalogAnswer *answer, const Table *table, bool may_write)
+{
+    if (answer->table && table)
+        return answer->table->definition == table->definition;
+    return answer->table == table && answer->may_write == may_write;
+}
+
+void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName *name, const Table *table,
+                   bool may_write, bool is_doubtful)
+{
+    uint64_t life = SHORTEST_LIFE;
+    Entry *old = find_entry(catalog, view, name);
+    if (old && says_the_same(&old->answer, table, may_write)) {
+        table_release(table);
+        table = table_retain(old->answer.table);
+        uint64_t doubled = 2 * (old->answer.expires_at - old->answer.fetched_at);
+        life = doubled ? doubled : life;
+        life = life < LONGEST_LIFE ? life : LONGEST_LIFE;
+    }
+    if (old)
+        drop_entry(catalog, old);
+    Entry *entry = ALLOC(Entry);
+    entry->key = key_of(view, name);
+    entry->generation = view->generation;
+    entry->answer = (CatalogAnswer){
+        .table = table,
+        .may_write = may_write,
+        .fetched_at = view->now,
+        .expires_at = view->now + (is_doubtful ? 0 : life),
+    };
+    HASH_ADD(hh, catalog->by_key, key, sizeof entry->key, entry);
+    DL_APPEND(catalog->by_use, entry);
+    catalog->bytes += sizeof *entry + table_size(table);
+}
+
+void catalog_trim(Catalog *catalog, size_t spared)
+{
+    while (catalog->bytes > catalog->byte_limit && HASH_COUNT(catalog->by_key) > spared)
+        drop_entry(catalog, catalog->by_use); // NOLINT(clang-analyzer-*): the list's head has moved on
+}

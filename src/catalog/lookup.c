@@ -1,0 +1,215 @@
+/* The rounds of a lookup. The first asks for names; each later one asks, by OID, for the relations that the answers so
+ * far lead to. A relation is asked for again only if more of it is wanted, so the rounds come to an end. */
+#include "catalog/cache.h"
+#include "catalog/relation.h"
+
+#include <stdlib.h>
+
+typedef struct Name {
+    uint64_t hash;
+    CatalogName name;
+    bool is_asked, is_answered, may_write;
+    Relation *relation;
+    UT_hash_handle hh;
+} Name;
+
+/* One element of the parameter, for a name or else for a relation. Its place among the requests is its id. */
+typedef struct {
+    Name *name;
+    Relation *relation;
+    unsigned parts;
+} Request;
+
+struct CatalogLookup {
+    RelationSet set;
+    Name *names;
+    Buffer queue;    /* Relation *: those to ask for next */
+    Buffer requests; /* Request: those of this round */
+    Buffer parameter;
+    bool saw_temporary;
+};
+
+CatalogLookup *catalog_lookup_new(Dialect dialect)
+{
+    CatalogLookup *lookup = ALLOC(CatalogLookup);
+    lookup->set.dialect = dialect;
+    return lookup;
+}
+
+void catalog_lookup_free(CatalogLookup *lookup)
+{
+    if (!lookup)
+        return;
+    HASH_CLEAR(hh, lookup->names);
+    relation_set_free(&lookup->set);
+    buffer_free(&lookup->queue);
+    buffer_free(&lookup->requests);
+    buffer_free(&lookup->parameter);
+    free(lookup);
+}
+
+void catalog_lookup_add(CatalogLookup *lookup, const CatalogName *name)
+{
+    uint64_t hash = catalog_hash_name(0, name);
+    Name *added = NULL;
+    HASH_FIND(hh, lookup->names, &hash, sizeof hash, added);
+    if (added)
+        return;
+    Arena *arena = &lookup->set.arena;
+    added = ARENA_NEW(arena, Name, 1);
+    added->hash = hash;
+    added->name.kind = name->kind;
+    added->name.name = (TableName){arena_string(arena, name->name.schema), arena_string(arena, name->name.name)};
+    HASH_ADD(hh, lookup->names, hash, sizeof hash, added);
+}
+
+static void append_hex_field(Buffer *out, const char *field, const char *text)
+{
+    if (!text)
+        return;
+    buffer_printf(out, ",\"%s\":\"", field);
+    for (; *text; text++)
+        buffer_printf(out, "%02x", (unsigned char)*text);
+    buffer_append_char(out, '"');
+}
+
+static void append_flag(Buffer *out, const char *field, bool is_set)
+{
+    buffer_printf(out, ",\"%s\":%s", field, is_set ? "true" : "false");
+}
+
+static void add_request(CatalogLookup *lookup, Request request)
+{
+    Buffer *out = &lookup->parameter;
+    size_t id = BUFFER_COUNT(&lookup->requests, Request);
+    BUFFER_PUSH(&lookup->requests, request);
+    buffer_printf(out, "%c{\"id\":%zu", id ? ',' : '[', id);
+    if (request.name) {
+        append_hex_field(out, "schema", request.name->name.name.schema);
+        append_hex_field(out, "name", request.name->name.name.name);
+    } else {
+        buffer_printf(out, ",\"oid\":%u", request.relation->oid);
+    }
+    append_flag(out, "routine", request.parts == 0);
+    append_flag(out, "detail", request.parts & PART_DETAIL);
+    append_flag(out, "children", request.parts & PART_CHILDREN);
+    append_flag(out, "referrers", request.parts & PART_REFERRERS);
+    buffer_append_char(out, '}');
+}
+
+bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter)
+{
+    static const unsigned parts_for[] = {
+        [NAME_TABLE] = PART_BASICS | PART_DETAIL | PART_CHILDREN,
+        [NAME_TABLE_WITH_DEPENDENTS] = PART_BASICS | PART_DETAIL | PART_CHILDREN | PART_REFERRERS,
+        [NAME_FUNCTION] = 0,
+    };
+    buffer_clear(&lookup->requests);
+    buffer_clear(&lookup->parameter);
+    for (Name *name = lookup->names; name; name = name->hh.next) {
+        if (!name->is_asked)
+            add_request(lookup, (Request){.name = name, .parts = parts_for[name->name.kind]});
+        name->is_asked = true;
+    }
+    FOR_EACH (queued, BUFFER_ITEMS(&lookup->queue, Relation *), BUFFER_COUNT(&lookup->queue, Relation *)) {
+        Relation *relation = *queued;
+        relation->is_queued = false;
+        if (relation->wanted != relation->fetched)
+            add_request(lookup, (Request){.relation = relation, .parts = relation->wanted});
+    }
+    buffer_clear(&lookup->queue);
+    buffer_append_char(&lookup->parameter, ']');
+    *parameter = buffer_text(&lookup->parameter);
+    return lookup->requests.length > 0 && !lookup->parameter.failed;
+}
+
+static void want(CatalogLookup *lookup, Relation *relation, unsigned parts)
+{
+    relation->wanted |= parts | PART_BASICS;
+    if (relation->is_queued || relation->wanted == relation->fetched)
+        return;
+    relation->is_queued = true;
+    buffer_append(&lookup->queue, (const void *)&relation, sizeof(Relation *));
+}
+
+static void want_related(CatalogLookup *lookup, const Relation *relation)
+{
+    FOR_EACH (parent, relation->parents.items, relation->parents.count)
+        want(lookup, *parent, relation->fetched & PART_DETAIL);
+    FOR_EACH (child, relation->children.items, relation->children.count)
+        if ((*child)->has_children || relation->fetched & PART_REFERRERS)
+            want(lookup, *child, relation->fetched & (PART_CHILDREN | PART_REFERRERS));
+    FOR_EACH (referrer, relation->referrers.items, relation->referrers.count)
+        want(lookup, *referrer, PART_CHILDREN | PART_REFERRERS);
+    FOR_EACH (source, relation->view.sources, relation->view.source_count)
+        if (source->is_shown)
+            want(lookup, source->relation, PART_DETAIL | PART_CHILDREN);
+    FOR_EACH (key, relation->own.foreign_keys, relation->own.foreign_key_count) {
+        Relation *parent = relation_set_get(&lookup->set, key->parent_family);
+        if (parent->has_parents)
+            want(lookup, parent, PART_BASICS);
+    }
+}
+
+static void take_answer(CatalogLookup *lookup, const Request *request, const json_t *row)
+{
+    Spelling spelling = {
+        .arena = &lookup->set.arena,
+        .server = json_string_value(json_array_get(row, 1)),
+        .client = json_string_value(json_array_get(row, 2)),
+    };
+    lookup->saw_temporary |= answer_oid(json_array_get(row, 3)) != 0;
+    uint32_t oid = answer_oid(json_array_get(row, 4));
+    Relation *relation = oid ? relation_set_get(&lookup->set, oid) : NULL;
+    if (request->name) {
+        request->name->is_answered = true;
+        request->name->relation = relation;
+        request->name->may_write = json_is_true(json_array_get(row, 5));
+    }
+    if (!relation || (request->parts & ~relation->fetched) == 0)
+        return;
+    relation->fetched = request->parts;
+    want(lookup, relation, request->parts);
+    if (!json_is_object(json_array_get(row, 6)))
+        return;
+    relation_read(&lookup->set, relation, &spelling, json_array_get(row, 6));
+    want_related(lookup, relation);
+}
+
+bool catalog_lookup_row(CatalogLookup *lookup, Text field)
+{
+    json_t *row = answer_parse(field);
+    size_t id = (size_t)answer_integer(json_array_get(row, 0));
+    bool is_read = json_is_integer(json_array_get(row, 0)) && id < BUFFER_COUNT(&lookup->requests, Request) &&
+                   json_is_string(json_array_get(row, 1)) && json_is_string(json_array_get(row, 2));
+    if (is_read)
+        take_answer(lookup, &BUFFER_ITEMS(&lookup->requests, Request)[id], row);
+    json_decref(row);
+    return is_read;
+}
+
+bool catalog_lookup_saw_temporary(const CatalogLookup *lookup)
+{
+    return lookup->saw_temporary;
+}
+
+/* A transaction's old snapshot can hide a relation that its statements still reach. Others must not rely on that. */
+static bool has_hidden_relation(const CatalogLookup *lookup)
+{
+    for (const Relation *relation = lookup->set.by_oid; relation; relation = relation->hh.next)
+        if (relation->wanted && !relation->kind)
+            return true;
+    return false;
+}
+
+void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view)
+{
+    bool is_doubtful = has_hidden_relation(lookup);
+    for (const Name *name = lookup->names; name; name = name->hh.next) {
+        const Table *table = NULL;
+        if (name->relation && name->relation->kind)
+            table = relation_make_table(&lookup->set, name->relation, name->name.kind == NAME_TABLE_WITH_DEPENDENTS);
+        catalog_store(catalog, view, &name->name, table, name->may_write, is_doubtful || !name->is_answered);
+    }
+    catalog_trim(catalog, HASH_COUNT(lookup->names));
+}

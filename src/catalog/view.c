@@ -1,0 +1,132 @@
+/* Rewrite rules, and what a view's definition says of the relations under it. The definition is read in the server's
+ * encoding, and its names are matched with the view's dependencies: the role may be unable to name those itself. */
+#include "catalog/relation.h"
+
+#include <stdlib.h>
+
+#define AT(list, index) json_array_get((list), (index))
+
+/* A longer definition is not parsed, since that would hold up the thread. */
+enum { LONGEST_DEFINITION = 64 << 10 };
+
+/* As pg_rewrite.ev_type and pg_relation_is_updatable() number them. */
+enum { COMMAND_SELECT = 1, COMMAND_UPDATE, COMMAND_INSERT, COMMAND_DELETE };
+
+static int compare_sources(const void *left, const void *right)
+{
+    uint32_t left_oid = ((const ViewSource *)left)->relation->oid;
+    uint32_t right_oid = ((const ViewSource *)right)->relation->oid;
+    return (left_oid > right_oid) - (left_oid < right_oid);
+}
+
+/* The answer lists a relation once for each column that is used. */
+static void read_sources(RelationSet *set, const Spelling *spelling, const json_t *list, View *view)
+{
+    uint64_t mark = ++set->last_mark;
+    view->sources = ARENA_NEW(&set->arena, ViewSource, json_array_size(list));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *answer = AT(list, i);
+        Relation *relation = relation_set_get(set, answer_oid(AT(answer, 0)));
+        if (relation->mark == mark)
+            continue;
+        relation->mark = mark;
+        view->sources[view->source_count++] = (ViewSource){
+            .relation = relation,
+            .schema = answer_bytes(spelling, AT(AT(answer, 1), 0)),
+            .name = answer_bytes(spelling, AT(AT(answer, 1), 1)),
+            .is_visible = json_is_true(AT(answer, 2)),
+            .owner_may_lock = json_is_true(AT(answer, 3)),
+        };
+    }
+    qsort(view->sources, view->source_count, sizeof(ViewSource), compare_sources);
+}
+
+static ViewSource *find_source(const View *view, const TableName *name)
+{
+    FOR_EACH (source, view->sources, view->source_count)
+        if (strcmp(source->name, name->name) == 0 &&
+            (name->schema ? strcmp(source->schema, name->schema) == 0 : source->is_visible))
+            return source;
+    return NULL;
+}
+
+static void tie_columns(const Spelling *spelling, const Facts *facts, View *view)
+{
+    view->columns = ARENA_NEW(spelling->arena, ViewColumn, facts->output_count);
+    for (size_t i = 0; i < facts->output_count; i++) {
+        const ColumnSource *shown = &facts->outputs[i].source;
+        if (facts->outputs[i].kind != OUTPUT_COLUMN || __builtin_popcountll(shown->accesses) != 1)
+            continue;
+        const ViewSource *source = find_source(view, &facts->accesses[__builtin_ctzll(shown->accesses)].table);
+        if (source)
+            view->columns[i] = (ViewColumn){
+                .relation = source->relation,
+                .label = answer_label(spelling, arena_string(spelling->arena, shown->column)),
+            };
+    }
+}
+
+/* Gives the source, if the definition has just one in its FROM. */
+static ViewSource *mark_shown_sources(const Facts *facts, View *view)
+{
+    ViewSource *last = NULL;
+    size_t count = 0;
+    FOR_EACH (access, facts->accesses, facts->access_count) {
+        if (!access->is_top_level)
+            continue;
+        count++;
+        last = find_source(view, &access->table);
+        if (last) {
+            last->is_only = access->is_only && (last->is_only || !last->is_shown);
+            last->is_shown = true;
+        }
+    }
+    /* When in doubt, the rules of them all apply. */
+    FOR_EACH (source, view->sources, count == 0 ? view->source_count : 0)
+        source->is_shown = true;
+    return count == 1 ? last : NULL;
+}
+
+static void read_definition(const RelationSet *set, const Spelling *spelling, Text sql, bool is_simple,
+                            Relation *relation)
+{
+    static const Facts unreadable = {.kind = STATEMENT_UNREADABLE};
+    Dialect dialect = set->dialect;
+    dialect.encoding = encoding_named(text_of(spelling->server));
+    Script script = {0};
+    bool is_read =
+        sql.length <= LONGEST_DEFINITION && script_read_slowly(&script, sql, dialect) == SCRIPT_READ && script.count;
+    const Facts *facts = is_read ? script.statements[0].shape->facts : &unreadable;
+    ViewSource *only_source = mark_shown_sources(facts, &relation->view);
+    if (facts->output_count && facts->output_count == relation->own.column_count)
+        tie_columns(spelling, facts, &relation->view);
+    if (is_simple && relation->view.columns)
+        relation->view.base = only_source;
+    script_free(&script);
+}
+
+void relation_read_view(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer)
+{
+    static const unsigned events[] = {
+        [COMMAND_UPDATE] = EVENT_UPDATE, [COMMAND_INSERT] = EVENT_INSERT, [COMMAND_DELETE] = EVENT_DELETE};
+    const json_t *rules = json_object_get(answer, "rules");
+    const json_t *view = json_object_get(answer, "view");
+    const json_t *sources = NULL;
+    /* The commands that the server passes to the table underneath by itself. */
+    unsigned automatic = (unsigned)answer_integer(AT(view, 0));
+    for (size_t i = 0; i < json_array_size(rules); i++) {
+        int command = answer_letter(AT(AT(rules, i), 0)) - '0';
+        if (command == COMMAND_SELECT)
+            sources = AT(AT(rules, i), 2);
+        if (command < COMMAND_UPDATE || command > COMMAND_DELETE)
+            continue;
+        relation->events |= events[command] | EVENT_INSTEAD;
+        if (json_is_true(AT(AT(rules, i), 1)))
+            automatic &= ~(1U << command);
+    }
+    relation->view = (View){.is_security_invoker = json_is_true(AT(view, 2))};
+    if (!json_is_string(AT(view, 1)))
+        return;
+    read_sources(set, spelling, sources, &relation->view);
+    read_definition(set, spelling, text_of(answer_bytes(spelling, AT(view, 1))), automatic != 0, relation);
+}
