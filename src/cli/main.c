@@ -18,16 +18,16 @@ static const Command commands[] = {
 
 static void print_usage(FILE *out)
 {
-    (void)fputs("lockgate is a PostgreSQL proxy that stops lost updates and enforces lock order.\n\n"
-                "Usage: lockgate COMMAND [FLAGS]\n"
-                "       lockgate --version\n\n"
-                "Commands:\n",
-                out);
+    fputs("lockgate is a PostgreSQL proxy that stops lost updates and enforces lock order.\n\n"
+          "Usage: lockgate COMMAND [FLAGS]\n"
+          "       lockgate --version\n\n"
+          "Commands:\n",
+          out);
     FOR_EACH (command, commands, COUNT_OF(commands))
-        (void)fprintf(out, "  %-9s %s\n", command->name, command->summary);
-    (void)fputs("\nRun 'lockgate help COMMAND' for more.\n"
-                "Exit status: 0 fine, 1 a failure, 2 wrong usage or a bad rules file.\n",
-                out);
+        fprintf(out, "  %-9s %s\n", command->name, command->summary);
+    fputs("\nRun 'lockgate help COMMAND' for more.\n"
+          "Exit status: 0 fine, 1 a failure, 2 wrong usage or a bad rules file.\n",
+          out);
 }
 
 static int run_command(int argc, char **argv)
@@ -36,7 +36,7 @@ static int run_command(int argc, char **argv)
         if (strcmp(command->name, argv[0]) == 0)
             return command->run(argc, argv);
     }
-    (void)fprintf(stderr, "lockgate: there is no command '%s'; 'lockgate --help' lists them\n", argv[0]);
+    fprintf(stderr, "lockgate: there is no command '%s'; 'lockgate --help' lists them\n", argv[0]);
     return EXIT_USAGE;
 }
 
@@ -66,7 +66,7 @@ static int dispatch(int argc, char **argv)
     if (is_help_flag(argv[1]))
         return command_help(argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
-        (void)printf("lockgate %s\n", LOCKGATE_VERSION);
+        printf("lockgate %s\n", LOCKGATE_VERSION);
         return EXIT_FINE;
     }
     return run_command(argc - 1, argv + 1);
@@ -76,7 +76,7 @@ int main(int argc, char **argv)
 {
     int status = dispatch(argc, argv);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_FINE) {
-        (void)fputs("lockgate: could not write to standard output\n", stderr);
+        fputs("lockgate: could not write to standard output\n", stderr);
         return EXIT_FAILED;
     }
     return status;

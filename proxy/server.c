@@ -1,0 +1,305 @@
+#include "proxy/server.h"
+
+#include "proxy/http.h"
+#include "proxy/listener.h"
+#include "proxy/metrics.h"
+#include "proxy/refusal.h"
+
+#include <http_parser.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    DEFAULT_MAX_CONNECTIONS = 20000,
+    DEFAULT_MAX_BUFFERED = 1 << 30,
+    DEFAULT_LOGIN_TIMEOUT_MS = 60 * 1000,
+    DEFAULT_METRICS_PORT = 9543,
+    SPARE_CONNECTIONS = 1024, /* beyond max_connections: cancel requests, and clients that have not spoken yet */
+};
+
+struct Server {
+    Commons commons;
+    Settings settings;
+    AuditLog *audit;
+    Worker *workers[SERVER_MAX_WORKERS];
+    size_t worker_count;
+    Address address;
+    Buffer description;
+    _Atomic uint64_t drain_deadline;
+    atomic_bool is_stopping, has_reload_failed;
+    pthread_t thread;
+    uv_async_t bell;
+
+    /* The accepting thread's. */
+    uv_loop_t loop;
+    FindingSink *sink;
+    size_t next_worker;
+    Listener *listener, *metrics_listener;
+    HttpServer http;
+    ChannelHost channels;
+};
+
+ServerOptions server_default_options(void)
+{
+    unsigned cores = uv_available_parallelism();
+    return (ServerOptions){.listen = "127.0.0.1:6543",
+                           .workers = cores < SERVER_MAX_WORKERS ? cores : SERVER_MAX_WORKERS,
+                           .max_connections = DEFAULT_MAX_CONNECTIONS,
+                           .max_buffered = DEFAULT_MAX_BUFFERED,
+                           .login_timeout_ms = DEFAULT_LOGIN_TIMEOUT_MS};
+}
+
+/* The accepting thread */
+
+static void turn_away(Server *server, int fd, const Address *peer, const Refusal *refusal)
+{
+    Buffer error = {0};
+    refusal_put_error(refusal, &error);
+    refusal_record(refusal, server->sink, peer, (Finding){.action = ACTION_TERMINATED});
+    send(fd, error.data, error.length, MSG_NOSIGNAL);
+    recv(fd, server->channels.received, sizeof server->channels.received, 0);
+    close(fd);
+    buffer_free(&error);
+}
+
+/* To the worker with the fewest connections; among equals, to each in turn. */
+static void on_client(void *owner, int fd, const Address *peer, bool is_last_descriptor)
+{
+    Server *server = owner;
+    size_t chosen = 0;
+    uint64_t fewest = UINT64_MAX;
+    uint64_t total = 0;
+    for (size_t i = 0; i < server->worker_count; i++) {
+        size_t index = (server->next_worker + i) % server->worker_count;
+        uint64_t count = atomic_load(&server->workers[index]->counters.connections);
+        total += count;
+        chosen = count < fewest ? index : chosen;
+        fewest = count < fewest ? count : fewest;
+    }
+    server->next_worker = chosen + 1;
+    if (is_last_descriptor)
+        turn_away(server, fd, peer, &refusal_out_of_descriptors);
+    else if (total >= (uint64_t)server->commons.options.max_connections + SPARE_CONNECTIONS)
+        turn_away(server, fd, peer, &refusal_too_many_connections);
+    else
+        worker_give_client(server->workers[chosen], fd, peer);
+}
+
+/* Even on the last descriptor: the exchange is brief, and a failed probe would have the process killed. */
+static void on_http_client(void *owner, int fd, const Address *peer, bool is_last_descriptor)
+{
+    (void)peer, (void)is_last_descriptor;
+    http_serve(owner, fd);
+}
+
+static int respond(void *owner, Text path, Buffer *body)
+{
+    Server *server = owner;
+    bool is_draining = atomic_load(&server->drain_deadline) != 0;
+    if (text_is(path, "/metrics")) {
+        metrics_append(&(MetricsSource){server->workers, server->worker_count, &server->commons, server->audit,
+                                        is_draining, atomic_load(&server->has_reload_failed)},
+                       body);
+        return HTTP_STATUS_OK;
+    }
+    if (!text_is(path, "/healthz") && !text_is(path, "/readyz")) {
+        buffer_append_string(body, "try /metrics, /healthz or /readyz\n");
+        return HTTP_STATUS_NOT_FOUND;
+    }
+    bool is_failing = is_draining && text_is(path, "/readyz");
+    buffer_append_string(body, is_failing ? "draining\n" : "ok\n");
+    return is_failing ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK;
+}
+
+/* Begins or shortens the drain, and at the stop closes all that keeps the loop running. */
+static void on_bell(uv_async_t *bell)
+{
+    Server *server = bell->data;
+    bool is_stopping = atomic_load(&server->is_stopping);
+    listener_close(server->listener);
+    server->listener = NULL;
+    FOR_EACH (worker, server->workers, server->worker_count)
+        worker_drain(*worker, atomic_load(&server->drain_deadline));
+    if (!is_stopping)
+        return;
+    listener_close(server->metrics_listener);
+    server->metrics_listener = NULL;
+    http_close_all(&server->http);
+    uv_stop(&server->loop);
+}
+
+static void *run(void *data)
+{
+    Server *server = data;
+    pthread_setname_np(pthread_self(), "lockgate-accept");
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+/* Starting and stopping */
+
+static void release(Server *server)
+{
+    FOR_EACH (worker, server->workers, server->worker_count)
+        worker_free(*worker);
+    uv_close((uv_handle_t *)&server->bell, NULL);
+    while (uv_run(&server->loop, UV_RUN_DEFAULT))
+        continue;
+    uv_loop_close(&server->loop);
+    settings_release(&server->settings);
+    session_shared_free(server->commons.sessions);
+    pthread_mutex_destroy(&server->commons.routes.lock);
+    buffer_free(&server->description);
+    free(server);
+}
+
+static bool start_workers(Server *server, Buffer *error)
+{
+    unsigned count = server->commons.options.workers;
+    jobs_size_pool(count * (WORKER_SESSION_JOBS + WORKER_LOGIN_JOBS));
+    for (; server->worker_count < count; server->worker_count++) {
+        Worker *worker = worker_start(&server->commons, &server->settings, audit_log_new_sink(server->audit));
+        if (!worker) {
+            buffer_printf(error, "cannot start %u workers: %s; lower --workers", count, strerror(errno));
+            return false;
+        }
+        server->workers[server->worker_count] = worker;
+    }
+    return true;
+}
+
+/* The clients' port comes last: once that is open, nothing is left to fail. */
+static bool open_listeners(Server *server, Buffer *error)
+{
+    const ServerOptions *options = &server->commons.options;
+    if (options->metrics_listen) {
+        ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, &server->http};
+        server->metrics_listener = listener_open(options->metrics_listen, DEFAULT_METRICS_PORT, &for_metrics, error);
+        if (!server->metrics_listener)
+            return false;
+    }
+    ListenerOptions for_clients = {&server->loop, options->takes_over, on_client, server};
+    server->listener = listener_open(options->listen, SERVER_DEFAULT_PORT, &for_clients, error);
+    if (!server->listener)
+        return false;
+    server->address = *listener_address(server->listener);
+    buffer_append_string(&server->description, "listening on ");
+    listener_describe(server->listener, &server->description);
+    buffer_printf(&server->description, "; upstream %s%s", options->upstream->label,
+                  server->metrics_listener ? "; metrics on " : "");
+    listener_describe(server->metrics_listener, &server->description);
+    buffer_append_char(&server->description, '\0');
+    return true;
+}
+
+static bool start(Server *server, Buffer *error)
+{
+    if (!settings_load_tls(&server->settings, &server->commons.options, error) || !start_workers(server, error) ||
+        !open_listeners(server, error))
+        return false;
+    audit_log_started(server->audit, server->settings.rules->digest);
+    int failure = pthread_create(&server->thread, NULL, run, server);
+    if (failure)
+        buffer_printf(error, "cannot start a thread: %s", strerror(failure));
+    return !failure;
+}
+
+static void set_up(Server *server, const ServerOptions *options, const Rules *rules, AuditLog *audit)
+{
+    SessionOptions for_sessions = {.requires_audit = options->requires_audit,
+                                   .buffered_limit = options->max_buffered / 2};
+    server->commons.options = *options;
+    server->commons.sessions = session_shared_new(&for_sessions);
+    server->commons.budget.limit = options->max_buffered / 2;
+    pthread_mutex_init(&server->commons.routes.lock, NULL);
+    settings_set_rules(&server->settings, rules);
+    server->audit = audit;
+    server->sink = audit_log_new_sink(audit);
+    server->channels.loop = &server->loop;
+    server->channels.budget = &server->commons.budget;
+    server->http = (HttpServer){.channels = &server->channels, .respond = respond, .owner = server};
+    uv_async_init(&server->loop, &server->bell, on_bell);
+    server->bell.data = server;
+}
+
+Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog *audit, Buffer *error)
+{
+    alloc_keep_reserve();
+    Server *server = ALLOC(Server);
+    int failure = uv_loop_init(&server->loop);
+    if (failure) {
+        buffer_printf(error, "cannot start an event loop: %s", uv_strerror(failure));
+        free(server);
+        return NULL;
+    }
+    set_up(server, options, rules, audit);
+
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool has_started = start(server, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (has_started)
+        return server;
+    atomic_store(&server->drain_deadline, worker_now());
+    atomic_store(&server->is_stopping, true);
+    on_bell(&server->bell);
+    release(server);
+    return NULL;
+}
+
+const Address *server_address(const Server *server)
+{
+    return &server->address;
+}
+
+const char *server_description(const Server *server)
+{
+    return server->description.failed ? "listening" : server->description.data;
+}
+
+bool server_reload(Server *server, const char *rules_path, Buffer *faults)
+{
+    audit_log_reopen(server->audit);
+    const Rules *rules = rules_path ? rules_load(rules_path, faults) : NULL;
+    if (rules) {
+        settings_set_rules(&server->settings, rules);
+        rules_release(rules);
+    }
+    bool has_certificates = settings_load_tls(&server->settings, &server->commons.options, faults);
+    if (!has_certificates)
+        buffer_append_char(faults, '\n');
+    FOR_EACH (worker, server->workers, server->worker_count)
+        worker_give_settings(*worker, &server->settings);
+
+    bool is_fine = has_certificates && (rules || !rules_path);
+    atomic_store(&server->has_reload_failed, !is_fine);
+    audit_log_reloaded(server->audit, server->settings.rules->digest, is_fine ? NULL : buffer_string(faults));
+    return is_fine;
+}
+
+void server_drain(Server *server, uint32_t timeout_ms)
+{
+    atomic_store(&server->drain_deadline, worker_now() + (uint64_t)timeout_ms * 1000);
+    uv_async_send(&server->bell);
+}
+
+bool server_is_drained(const Server *server)
+{
+    FOR_EACH (worker, server->workers, server->worker_count) {
+        if (!atomic_load(&(*worker)->has_ended))
+            return false;
+    }
+    return true;
+}
+
+void server_stop(Server *server)
+{
+    atomic_store(&server->drain_deadline, worker_now());
+    atomic_store(&server->is_stopping, true);
+    uv_async_send(&server->bell);
+    pthread_join(server->thread, NULL);
+    release(server);
+}
