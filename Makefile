@@ -66,14 +66,12 @@ clean:
 
 # Targets that install what they need. They then build in a second make, on every core unless -j says otherwise.
 
+export LOCKGATE = $(abspath $(BUILD)/lockgate)
 REMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 demo bench deb:
 	@scripts/packages install build $@
-	@$(MAKE) $(REMAKE_FLAGS) $(BUILD)/lockgate
-	@LOCKGATE=$(abspath $(BUILD)/lockgate) $(COMMAND_$@)
-
-COMMAND_demo = scripts/demo
+	@$(MAKE) $(REMAKE_FLAGS) run-$@
 
 test test-unit test-integration:
 	@scripts/packages install build test $(if $(SANITIZE),sanitize)
@@ -97,13 +95,23 @@ run-test: $(call chosen,$(INTEGRATION_TESTS) $(UNIT_TESTS))
 run-test-unit: $(call chosen,$(UNIT_TESTS))
 run-test-integration: $(call chosen,$(INTEGRATION_TESTS))
 run-test run-test-unit run-test-integration: | $(BUILD)/lockgate
-	@LOCKGATE=$(abspath $(BUILD)/lockgate) scripts/run-tests $^
+	@scripts/run-tests $^
 
 $(FUZZERS): %: %.o $(BUILD)/libsupport.a $(BUILD)/liblockgate.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
 
 run-fuzz: $(call chosen,$(FUZZERS))
 	@scripts/run-fuzzers $^
+
+run-demo: $(BUILD)/lockgate
+	@scripts/demo
+
+run-bench: $(BUILD)/lockgate $(BUILD)/tests/bench/count_handovers.so
+	@python3 -B tests/bench $(ONLY) $(addprefix --seconds=,$(BENCH_SECONDS)) $(addprefix --rounds=,$(BENCH_ROUNDS))
+
+$(BUILD)/%.so: %.c
+	@mkdir -p $(@D)
+	@$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(CFLAGS) -fPIC -shared -o $@ $<
 
 # Style
 
@@ -115,7 +123,7 @@ lint: $(patsubst %.c,$(BUILD)/%.tidy,$(call chosen,$(filter %.c,$(C_FILES))))
 
 lint-scripts:
 	@shellcheck $$(grep -rlE '^#!.*[ /](ba)?sh$$' .ci scripts $(wildcard packaging docker))
-	$(if $(wildcard tests/bench/*.py),@mypy --strict --cache-dir $(BUILD)/mypy tests/bench)
+	@mypy --strict --cache-dir $(BUILD)/mypy tests/bench
 
 # The object stands for the file's headers: it is rebuilt when one of them changes.
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
@@ -124,7 +132,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
 	@touch $@
 
 .PHONY: clean demo bench deb test test-unit test-integration fuzz format lint lint-scripts
-.PHONY: run-test run-test-unit run-test-integration run-fuzz
+.PHONY: run-test run-test-unit run-test-integration run-fuzz run-demo run-bench run-deb
 .SECONDARY:
 .DELETE_ON_ERROR:
 -include $(patsubst %.c,$(BUILD)/%.d,$(filter %.c,$(C_FILES)))
