@@ -7,7 +7,7 @@ BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 # Warnings are errors in CI only, so that a newer compiler cannot break a user's build.
 WERROR ?=
 
-PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash libidn
+PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash libidn yajl zlib
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 
 ifeq ($(SANITIZE),)

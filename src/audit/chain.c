@@ -107,17 +107,17 @@ void signer_free(Signer *signer)
 
 const char *signer_key_id(const Signer *signer)
 {
-    return signer->key_id;
+    return signer->keyed ? signer->key_id : AUDIT_NO_KEY;
 }
 
-void chain_seal(Signer *signer, ChainHead *head, Text body, bool is_anchor, Buffer *out)
+void chain_seal(Signer *signer, ChainHead *head, Text body, Seal seal, Buffer *out)
 {
     size_t start = out->length;
     buffer_printf(out, "%s%d,\"seq\":%" PRIu64 ",", opening, AUDIT_FORMAT_VERSION, ++head->seq);
     buffer_append_text(out, body);
-    if (is_anchor && signer->keyed)
-        buffer_printf(out, ",\"key_id\":\"%s\"", signer->key_id);
-    if (is_anchor)
+    if (seal != SEAL_PLAIN)
+        buffer_printf(out, ",\"key_id\":\"%s\"", signer_key_id(signer));
+    if (seal == SEAL_OPENS_FILE || head->seq == 1)
         buffer_printf(out, ",\"prev\":\"%s\"", head->hash);
     if (out->failed || !sign(signer, head->hash, text_from(buffer_text(out), start), head->hash))
         out->failed = true;
@@ -158,6 +158,8 @@ bool frame_parse(Text line, Frame *frame)
     frame->signed_part = rest;
     frame->prev = take_last_digits(&rest, ",\"prev\":\"", AUDIT_HASH_LENGTH);
     frame->key_id = take_last_digits(&rest, ",\"key_id\":\"", KEY_ID_LENGTH);
+    if (take_last_digits(&rest, ",\"key_id\":\"" AUDIT_NO_KEY, 0).data)
+        frame->key_id = text_of(AUDIT_NO_KEY);
     return frame->hash.length && take_number(&rest, opening, &frame->version) &&
            take_number(&rest, ",\"seq\":", &frame->seq);
 }

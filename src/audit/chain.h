@@ -1,16 +1,18 @@
 /* The hash chain, and the frame that it puts around each record:
  *
- *     {"v":1,"seq":N,BODY[,"key_id":"16 hex"][,"prev":"64 hex"],"hash":"64 hex"}
+ *     {"v":1,"seq":N,BODY[,"key_id":"ID"][,"prev":"64 hex"],"hash":"64 hex"}
  *     `------------------- signed, after the previous hash ---'
  *
- * A record with `prev` is an anchor: it can be checked with no record before it. A process writes one first, and
- * first in each new file. Its `key_id` says which key signs from there on; without one it is plain SHA-256. */
+ * A process names its key ("none" for plain SHA-256) in its first record, and in the first of each new file. Only the
+ * record that opens a file has `prev`: so a file can be checked alone, and cannot lose its beginning unnoticed. */
 #ifndef LOCKGATE_AUDIT_CHAIN_H
 #define LOCKGATE_AUDIT_CHAIN_H
 
 #include "audit/log.h"
 
 enum { AUDIT_FORMAT_VERSION = 1, AUDIT_LINE_LIMIT = 1 << 20 };
+
+#define AUDIT_NO_KEY "none"
 
 /* The last record of a chain. */
 typedef struct {
@@ -27,11 +29,13 @@ typedef struct Signer Signer;
 /* A NULL path gives plain SHA-256. NULL, with a line in `error`, if the key cannot be used. */
 MUST_CHECK Signer *signer_new(const char *key_path, Buffer *error);
 void signer_free(Signer *signer);
-/* "" if it has no key. */
+/* AUDIT_NO_KEY if it has none. */
 const char *signer_key_id(const Signer *signer);
 
+typedef enum { SEAL_PLAIN, SEAL_NAMES_KEY, SEAL_OPENS_FILE } Seal;
+
 /* Appends the line for the members in `body`, and moves the head on. */
-void chain_seal(Signer *signer, ChainHead *head, Text body, bool is_anchor, Buffer *out);
+void chain_seal(Signer *signer, ChainHead *head, Text body, Seal seal, Buffer *out);
 
 /* All of it points into the line. `key_id` and `prev` may be empty. */
 typedef struct {

@@ -37,7 +37,7 @@ struct AuditLog {
     /* The writer's own. */
     Output output;
     Signer *signer;
-    bool is_attached, needs_anchor, is_stalled;
+    bool is_attached, must_name_key, is_stalled;
     int64_t next_fold_ms, next_sync_ms; /* the latter is 0 while nothing is unsynced */
     Buffer body, lines;
 };
@@ -120,7 +120,7 @@ static bool attach(AuditLog *log)
                                                      .detail = "The file ended in an incomplete line.",
                                                      .fragment = buffer_text(&torn)});
         buffer_free(&torn);
-        log->is_attached = log->needs_anchor = true;
+        log->is_attached = log->must_name_key = true;
         if (output_was_moved(&log->output, log->options.path))
             switch_file(log, true);
     }
@@ -154,9 +154,14 @@ static size_t send_lines(AuditLog *log, Text lines)
 
 static void note_new_file(AuditLog *log)
 {
-    log->needs_anchor = true;
+    log->must_name_key = true;
     backlog_forget_orders(log->backlog);
     backlog_add_event(log->backlog, &(Event){.kind = EVENT_REOPEN});
+}
+
+static Seal next_seal(const AuditLog *log)
+{
+    return log->output.size == 0 ? SEAL_OPENS_FILE : log->must_name_key ? SEAL_NAMES_KEY : SEAL_PLAIN;
 }
 
 typedef enum { BATCH_WRITTEN, BATCH_NONE, BATCH_FAILED } BatchResult;
@@ -178,7 +183,7 @@ static BatchResult write_batch(AuditLog *log)
     for (size_t at = 0; at < count; at++) {
         buffer_clear(&log->body);
         entry_encode(entries[at], &log->body);
-        chain_seal(log->signer, &head, buffer_text(&log->body), at == 0 && log->needs_anchor, &log->lines);
+        chain_seal(log->signer, &head, buffer_text(&log->body), at == 0 ? next_seal(log) : SEAL_PLAIN, &log->lines);
         if (log->body.failed || log->lines.failed) {
             set_stalled(log, ENOMEM);
             return BATCH_FAILED;
@@ -192,7 +197,7 @@ static BatchResult write_batch(AuditLog *log)
     if (written) {
         publish_head(log, after[written - 1].head);
         backlog_pop(log->backlog, written);
-        log->needs_anchor = false;
+        log->must_name_key = false;
         if (!log->next_sync_ms)
             log->next_sync_ms = clock_steady_ms() + SYNC_MS;
     }

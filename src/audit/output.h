@@ -10,7 +10,7 @@ typedef struct {
     int fd;
     bool is_file;
     bool is_locked; /* by us; a stream always is */
-    off_t size;     /* of a file, as we left it */
+    off_t size;     /* of a file, as we left it; of a stream, what we wrote */
 } Output;
 
 /* A NULL path is standard output. It takes the lock if that is free, and changes nothing in the file. */

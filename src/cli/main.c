@@ -13,6 +13,7 @@ typedef struct {
 static int command_help(int argc, char **argv);
 
 static const Command commands[] = {
+    {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
     {"help", command_help, "show a command's flags and examples"},
 };
 

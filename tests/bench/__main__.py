@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import rows_audit
 import rows_bulk
 import rows_contention
 import rows_memory
@@ -24,6 +25,7 @@ from servers import postgres
 
 ROWS = (
     rows_queries.ROWS | rows_bulk.ROWS | rows_contention.ROWS | rows_memory.ROWS | rows_workers.ROWS | rows_scaling.ROWS
+    | rows_audit.ROWS
 )
 
 

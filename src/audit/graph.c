@@ -1,0 +1,167 @@
+#include "audit/graph.h"
+
+#include <sys/param.h>
+
+/* Of a longer cycle, the start and the edge that does not fit are kept. */
+enum { LONGEST_CYCLE = 32 };
+
+typedef struct Link {
+    const Edge *edge;
+    size_t place; /* in the log */
+    bool is_taken;
+    struct Link *next; /* from the same table */
+} Link;
+
+typedef struct {
+    const TableTotals *table;
+    Link *links;
+    const Edge *ascending;
+    size_t waiting;  /* for sorting: edges to it that have not been passed */
+    size_t search;   /* the last one that reached it, */
+    const Edge *way; /* and how */
+} Node;
+
+typedef struct {
+    Graph *graph;
+    Node *nodes;
+    size_t *queue, node_count, searches;
+} Builder;
+
+static Node *node_of(const Builder *builder, const TableTotals *table)
+{
+    return &builder->nodes[table->number];
+}
+
+/* Sorts along the edges that are taken, or along all, and gives how many tables are in the queue. Those that are not
+ * are on a cycle or after one, and are left waiting. */
+static size_t sort_tables(Builder *builder, bool uses_all)
+{
+    FOR_EACH (node, builder->nodes, builder->node_count)
+        node->waiting = 0;
+    FOR_EACH (node, builder->nodes, builder->node_count)
+        for (const Link *link = node->links; link; link = link->next)
+            node_of(builder, link->edge->to)->waiting += uses_all || link->is_taken;
+    size_t count = 0;
+    for (size_t number = 0; number < builder->node_count; number++)
+        if (!builder->nodes[number].waiting)
+            builder->queue[count++] = number;
+    for (size_t at = 0; at < count; at++) {
+        const Node *node = &builder->nodes[builder->queue[at]];
+        for (const Link *link = node->links; link; link = link->next) {
+            Node *next = node_of(builder, link->edge->to);
+            if ((uses_all || link->is_taken) && --next->waiting == 0)
+                builder->queue[count++] = link->edge->to->number;
+        }
+    }
+    return count;
+}
+
+/* Breadth first, along the edges that are taken. */
+static bool find_way(Builder *builder, const TableTotals *from, const TableTotals *to)
+{
+    size_t count = 1, search = ++builder->searches;
+    builder->queue[0] = from->number;
+    node_of(builder, from)->search = search;
+    for (size_t at = 0; at < count; at++)
+        for (const Link *link = builder->nodes[builder->queue[at]].links; link; link = link->next) {
+            Node *next = node_of(builder, link->edge->to);
+            if (!link->is_taken || next->search == search)
+                continue;
+            next->search = search;
+            next->way = link->edge;
+            if (next->table == to)
+                return true;
+            builder->queue[count++] = next->table->number;
+        }
+    return false;
+}
+
+static Cycle *add_cycle(Graph *graph, const Edge *misfit, size_t length)
+{
+    Cycle *cycle = &graph->cycles[graph->cycle_count++];
+    cycle->length = MIN(length, LONGEST_CYCLE);
+    cycle->edges = ARENA_NEW(&graph->arena, const Edge *, cycle->length);
+    cycle->edges[cycle->length - 1] = misfit;
+    return cycle;
+}
+
+/* After find_way() has come from the edge's end back to its start. */
+static void add_table_cycle(Builder *builder, const Edge *misfit)
+{
+    size_t steps = 0;
+    for (const TableTotals *table = misfit->from; table != misfit->to; table = node_of(builder, table)->way->from)
+        steps++;
+    Cycle *cycle = add_cycle(builder->graph, misfit, steps + 1);
+    for (const TableTotals *table = misfit->from; steps-- > 0; table = node_of(builder, table)->way->from)
+        if (steps + 1 < cycle->length)
+            cycle->edges[steps] = node_of(builder, table)->way;
+}
+
+static void add_row_cycles(Builder *builder, const Summary *summary)
+{
+    FOR_EACH_KEYED(const Edge, edge, summary->edges)
+    {
+        const Edge *ascending = node_of(builder, edge->from)->ascending;
+        if (edge->rows == ROWS_UPGRADED)
+            add_cycle(builder->graph, edge, 1);
+        else if (edge->rows == ROWS_DESCENDING && ascending)
+            add_cycle(builder->graph, edge, 2)->edges[0] = ascending;
+    }
+}
+
+static int compare_links(const void *left_item, const void *right_item)
+{
+    const Link *left = left_item, *right = right_item;
+    if (left->edge->sightings != right->edge->sightings)
+        return left->edge->sightings > right->edge->sightings ? -1 : 1;
+    return left->place < right->place ? -1 : 1;
+}
+
+Graph graph_build(const Summary *summary)
+{
+    Graph graph = {0};
+    Builder builder = {.graph = &graph, .node_count = HASH_COUNT(summary->tables)};
+    builder.nodes = ARENA_NEW(&graph.arena, Node, builder.node_count);
+    builder.queue = ARENA_NEW(&graph.arena, size_t, builder.node_count);
+    graph.cycles = ARENA_NEW(&graph.arena, Cycle, HASH_COUNT(summary->edges));
+    graph.order = ARENA_NEW(&graph.arena, const TableTotals *, builder.node_count);
+    FOR_EACH_KEYED(const TableTotals, table, summary->tables)
+    node_of(&builder, table)->table = table;
+
+    Link *links = ARENA_NEW(&graph.arena, Link, HASH_COUNT(summary->edges));
+    size_t link_count = 0;
+    FOR_EACH_KEYED(const Edge, edge, summary->edges)
+    {
+        if (edge->rows == ROWS_ASCENDING)
+            node_of(&builder, edge->from)->ascending = edge;
+        if (edge->from != edge->to) {
+            links[link_count] = (Link){.edge = edge, .place = link_count};
+            link_count++;
+        }
+    }
+    qsort(links, link_count, sizeof *links, compare_links);
+    FOR_EACH (link, links, link_count)
+        LL_PREPEND(node_of(&builder, link->edge->from)->links, link);
+
+    sort_tables(&builder, true);
+    FOR_EACH (link, links, link_count) {
+        const Edge *edge = link->edge;
+        link->is_taken = !node_of(&builder, edge->from)->waiting || !find_way(&builder, edge->to, edge->from);
+        if (!link->is_taken)
+            add_table_cycle(&builder, edge);
+    }
+    add_row_cycles(&builder, summary);
+
+    size_t sorted = sort_tables(&builder, false);
+    FOR_EACH (number, builder.queue, sorted) {
+        const Node *node = &builder.nodes[*number];
+        if (node->table && node->table->is_ordered)
+            graph.order[graph.table_count++] = node->table;
+    }
+    return graph;
+}
+
+void graph_free(Graph *graph)
+{
+    arena_free(&graph->arena);
+}

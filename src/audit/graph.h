@@ -1,0 +1,26 @@
+/* The lock orders of a summary: one order that fits most of the traffic, and the cycles that the rest makes.
+ *
+ * Edges are taken up most seen first. One that would close a cycle does not fit, and the cycle is reported. */
+#ifndef LOCKGATE_AUDIT_GRAPH_H
+#define LOCKGATE_AUDIT_GRAPH_H
+
+#include "audit/summary.h"
+
+typedef struct {
+    const Edge **edges; /* the last one does not fit. Rows of one table: ascending then descending, or an upgrade. */
+    size_t length;
+} Cycle;
+
+/* It borrows from the summary. */
+typedef struct {
+    Cycle *cycles;
+    size_t cycle_count;
+    const TableTotals **order;
+    size_t table_count;
+    Arena arena;
+} Graph;
+
+Graph graph_build(const Summary *summary);
+void graph_free(Graph *graph);
+
+#endif

@@ -1,0 +1,10 @@
+/* `audit report`: a summary, worst first. */
+#ifndef LOCKGATE_AUDIT_REPORT_H
+#define LOCKGATE_AUDIT_REPORT_H
+
+#include "audit/page.h"
+
+/* Each list has at most `top` entries. */
+void report_write(const Summary *summary, const Page *page, size_t top, Buffer *out);
+
+#endif

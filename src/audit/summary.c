@@ -1,0 +1,311 @@
+#include "audit/summary.h"
+
+#include "policy/rules_names.h"
+
+#include <sys/param.h>
+
+/* What matters more may fill more of the memory, so that a flood of harmless shapes crowds out nothing else. */
+enum {
+    ROOM_FOR_HARMLESS = 24 << 20,
+    ROOM_FOR_HARMFUL = 44 << 20,
+    ROOM_FOR_LOST = 52 << 20,
+    ROOM_FOR_TOTALS = 64 << 20,
+    MOST_EDGES = 50000,
+    MOST_EXAMPLES = 8,
+    MOST_COLUMNS = 256,
+};
+
+typedef struct {
+    Keyed keyed;
+    const char *text;
+} Interned;
+
+static void *find(Keyed *table, uint64_t key)
+{
+    Keyed *item;
+    HASH_FIND_BYHASHVALUE(hh, table, &key, sizeof key, (unsigned)key, item);
+    return item;
+}
+
+/* NULL if the summary already takes `room` bytes. */
+static void *add(Summary *summary, Keyed **table, uint64_t key, size_t size, size_t room)
+{
+    if (summary->arena.size >= room)
+        return NULL;
+    Keyed *item = arena_alloc(&summary->arena, size);
+    item->key = key;
+    HASH_ADD_BYHASHVALUE(hh, *table, key, sizeof key, (unsigned)key, item);
+    return item;
+}
+
+static const char *keep(Summary *summary, Text text)
+{
+    uint64_t key = hash_text(0, text);
+    Interned *string = find(summary->strings, key);
+    if (!string) {
+        string = add(summary, &summary->strings, key, sizeof *string, SIZE_MAX);
+        string->text = arena_text(&summary->arena, text);
+    }
+    return string->text;
+}
+
+static uint64_t hash_name(const Summary *summary, uint64_t seed, Text name)
+{
+    return summary->names_as_rules ? hash_number(seed, rules_hash_name(NULL, name.data)) : hash_text(seed, name);
+}
+
+static Harm judge(const Record *record)
+{
+    if (record->rule == RULE_ORDER_SEEN || record->action == ACTION_ALLOWED)
+        return HARM_NONE;
+    if (record->action == ACTION_LOCKED || record->action == ACTION_VERIFIED)
+        return HARM_HANDLED;
+    if (record->action != ACTION_OBSERVED)
+        return HARM_FAILED;
+    switch (record->rule) {
+    case RULE_STALE_WRITE:
+        return HARM_LOST;
+    case RULE_VERSION_CONFLICT:
+    case RULE_DEADLOCK:
+    case RULE_LOCK_TIMEOUT:
+        return HARM_FAILED;
+    case RULE_UNLOCKED_WRITE:
+        return record->text[FIELD_SQLSTATE].length ? HARM_WARNED : HARM_HANDLED;
+    default:
+        return HARM_WARNED;
+    }
+}
+
+static Path *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
+{
+    Path *path = add(summary, &summary->paths, key, sizeof *path, room);
+    if (!path)
+        return NULL;
+    const char **strings[FIELDS] = {
+        [FIELD_USER] = &path->user,
+        [FIELD_DATABASE] = &path->database,
+        [FIELD_APPLICATION] = &path->application,
+        [FIELD_TABLE] = &path->table,
+        [FIELD_RELATED_TABLE] = &path->related_table,
+        [FIELD_COLUMNS] = &path->columns,
+        [FIELD_STATEMENT] = &path->statement,
+        [FIELD_RELATED] = &path->related,
+        [FIELD_TAGS] = &path->tags,
+        [FIELD_RELATED_TAGS] = &path->related_tags,
+        [FIELD_DETAIL] = &path->detail,
+    };
+    for (Field field = 0; field < FIELDS; field++)
+        if (strings[field])
+            *strings[field] = keep(summary, record->text[field]);
+    path->rows = record->rows;
+    path->first_ms = record->time_ms;
+    return path;
+}
+
+static void add_outcome(Summary *summary, Path *path, const Record *record, Harm harm)
+{
+    Outcome *outcome = path->outcomes;
+    while (outcome && (outcome->rule != record->rule || outcome->action != record->action || outcome->harm != harm))
+        outcome = outcome->next;
+    if (!outcome && summary->arena.size < ROOM_FOR_TOTALS) {
+        outcome = ARENA_NEW(&summary->arena, Outcome, 1);
+        *outcome = (Outcome){.rule = record->rule, .action = record->action, .harm = harm};
+        LL_PREPEND(path->outcomes, outcome);
+    }
+    if (outcome)
+        outcome->count += record->count;
+    if (harm > path->harm) {
+        path->harm = harm;
+        path->harm_count = 0;
+    }
+    path->harm_count += harm == path->harm ? record->count : 0;
+    path->count += record->count;
+}
+
+static Path *add_to_path(Summary *summary, const Record *record, Harm harm, size_t room)
+{
+    static const Field parts[] = {FIELD_USER,      FIELD_DATABASE, FIELD_APPLICATION, FIELD_TABLE, FIELD_RELATED_TABLE,
+                                  FIELD_STATEMENT, FIELD_RELATED,  FIELD_TAGS,        FIELD_ROWS};
+    Rule rule = record->rule == RULE_STALE_WRITE ? RULE_UNLOCKED_WRITE : record->rule;
+    uint64_t key = rule;
+    FOR_EACH (part, parts, COUNT_OF(parts))
+        key = hash_text(key, record->text[*part]);
+    /* With no statement, these are all that tells one finding from another. */
+    if (!record->text[FIELD_STATEMENT].length && rule >= RULE_UNMATCHED_RULE)
+        key = hash_text(hash_text(key, record->text[FIELD_DETAIL]), record->text[FIELD_COLUMNS]);
+    Path *path = find(summary->paths, key);
+    if (!path && !(path = new_path(summary, record, key, room)))
+        return NULL;
+    path->rule = rule;
+    if (record->text[FIELD_COLUMNS].length > strlen(path->columns) && summary->arena.size < room)
+        path->columns = keep(summary, record->text[FIELD_COLUMNS]);
+    path->reads |= 1U << record->read;
+    path->longest_ms = MAX(path->longest_ms, record->duration_ms);
+    path->first_ms = MIN(path->first_ms, record->time_ms);
+    path->last_ms = MAX(path->last_ms, record->time_ms);
+    add_outcome(summary, path, record, harm);
+    return path;
+}
+
+static TableTotals *find_table(Summary *summary, const Record *record, Field field, size_t room)
+{
+    Text name = record->text[field], database = record->text[FIELD_DATABASE];
+    uint64_t key = hash_name(summary, summary->names_as_rules ? 0 : hash_text(0, database), name);
+    TableTotals *table = find(summary->tables, key);
+    if (!table && (table = add(summary, &summary->tables, key, sizeof *table, room))) {
+        table->name = keep(summary, name);
+        table->database = keep(summary, database);
+        table->number = HASH_COUNT(summary->tables) - 1;
+    }
+    return table;
+}
+
+static void add_columns(Summary *summary, TableTotals *table, const Record *record)
+{
+    FOR_EACH (name, record->columns, record->column_count) {
+        size_t count = 0;
+        Column *column = table->columns;
+        for (; column && strcmp(column->name, *name) != 0; column = column->next)
+            count++;
+        if (column || count == MOST_COLUMNS || summary->arena.size >= ROOM_FOR_TOTALS)
+            continue;
+        column = ARENA_NEW(&summary->arena, Column, 1);
+        column->name = keep(summary, text_of(*name));
+        LL_APPEND(table->columns, column);
+    }
+}
+
+static bool is_overwrite(const Record *record)
+{
+    return (record->rule == RULE_STALE_WRITE || record->rule == RULE_UNLOCKED_WRITE) &&
+           record->action != ACTION_ALLOWED;
+}
+
+static bool add_to_table(Summary *summary, const Record *record)
+{
+    TableTotals *table = find_table(summary, record, FIELD_TABLE, ROOM_FOR_TOTALS);
+    if (!table)
+        return false;
+    Rule rule = record->rule;
+    bool was_compared =
+        record->action == ACTION_VERIFIED || (record->action == ACTION_OBSERVED && record->read != READ_NONE);
+    table->stale += rule == RULE_STALE_WRITE ? record->count : 0;
+    table->version_conflicts += rule == RULE_VERSION_CONFLICT ? record->count : 0;
+    table->unchanged += rule == RULE_UNLOCKED_WRITE && was_compared ? record->count : 0;
+    table->locked_reads += rule == RULE_UNLOCKED_READ ? record->count : 0;
+    table->lock_failures += rule == RULE_DEADLOCK || rule == RULE_LOCK_TIMEOUT ? record->count : 0;
+    table->refused += record->action == ACTION_REFUSED ? record->count : 0;
+    table->is_append_only |= rule == RULE_APPEND_ONLY;
+    table->has_deadlocked |= rule == RULE_DEADLOCK;
+    table->is_pooled |= record->read == READ_POOLED;
+    if (is_overwrite(record) || rule == RULE_UNLOCKED_READ)
+        add_columns(summary, table, record);
+    return true;
+}
+
+static bool add_to_client(Summary *summary, const Record *record)
+{
+    uint64_t key = hash_name(summary, 0, record->text[FIELD_USER]);
+    key = hash_name(summary, hash_name(summary, key, record->text[FIELD_DATABASE]), record->text[FIELD_APPLICATION]);
+    ClientTotals *client = find(summary->clients, key);
+    if (!client) {
+        if (!(client = add(summary, &summary->clients, key, sizeof *client, ROOM_FOR_TOTALS)))
+            return false;
+        client->user = keep(summary, record->text[FIELD_USER]);
+        client->database = keep(summary, record->text[FIELD_DATABASE]);
+        client->application = keep(summary, record->text[FIELD_APPLICATION]);
+    }
+    *(record->read == READ_EARLIER ? &client->with_read : &client->without_read) += record->count;
+    return true;
+}
+
+static bool add_to_edge(Summary *summary, const Record *record, Path *path)
+{
+    TableTotals *from = find_table(summary, record, FIELD_RELATED_TABLE, ROOM_FOR_LOST);
+    TableTotals *to = find_table(summary, record, FIELD_TABLE, ROOM_FOR_LOST);
+    if (!from || !to)
+        return false;
+    RowOrder rows = from == to ? record->rows : ROWS_UNSTATED;
+    uint64_t key = hash_number(hash_number(rows, from->number), to->number);
+    Edge *edge = find(summary->edges, key);
+    if (!edge) {
+        size_t room = HASH_COUNT(summary->edges) < MOST_EDGES ? ROOM_FOR_LOST : 0;
+        if (!(edge = add(summary, &summary->edges, key, sizeof *edge, room)))
+            return false;
+        edge->from = from;
+        edge->to = to;
+        edge->rows = rows;
+        from->is_ordered = to->is_ordered = true;
+    }
+    edge->sightings += record->rule == RULE_ORDER_SEEN;
+    if (!path && edge->example_count < MOST_EXAMPLES)
+        path = add_to_path(summary, record, HARM_NONE, edge->examples ? ROOM_FOR_HARMLESS : ROOM_FOR_HARMFUL);
+    if (!path || path->count != record->count || edge->example_count == MOST_EXAMPLES)
+        return true;
+    /* A violation and the order seen are one pair of statements. */
+    for (const Path *known = edge->examples; known; known = known->next_example)
+        if (known->statement == path->statement && known->related == path->related && known->tags == path->tags)
+            return true;
+    LL_APPEND2(edge->examples, path, next_example);
+    edge->example_count++;
+    return true;
+}
+
+/* False if something found no room. */
+static bool add_finding(Summary *summary, const Record *record)
+{
+    Harm harm = judge(record);
+    bool has_table = record->text[FIELD_TABLE].length, is_whole = true;
+    Path *path = NULL;
+    if (record->rule != RULE_ORDER_SEEN) {
+        summary->findings[record->rule][record->action] += record->count;
+        Series series = harm == HARM_LOST ? SERIES_LOST : harm == HARM_FAILED ? SERIES_FAILED : SERIES_AT_RISK;
+        timeline_add(&summary->timeline, record->time_ms, series, record->count);
+        size_t room = harm == HARM_LOST ? ROOM_FOR_LOST : harm > HARM_HANDLED ? ROOM_FOR_HARMFUL : ROOM_FOR_HARMLESS;
+        path = add_to_path(summary, record, harm, room);
+        is_whole = (!has_table || add_to_table(summary, record)) && path;
+    }
+    if (is_overwrite(record) && record->read != READ_UNSTATED && record->read != READ_IN_TRANSACTION)
+        is_whole &= add_to_client(summary, record);
+    bool is_order =
+        record->rule == RULE_ORDER_SEEN || (record->rule == RULE_LOCK_ORDER && record->action != ACTION_LOCKED);
+    if (is_order && has_table && record->text[FIELD_RELATED_TABLE].length && (path || record->rule == RULE_ORDER_SEEN))
+        is_whole &= add_to_edge(summary, record, path);
+    return is_whole;
+}
+
+void summary_add(Summary *summary, const Record *record)
+{
+    summary->first_ms = summary->records++ ? MIN(summary->first_ms, record->time_ms) : record->time_ms;
+    summary->last_ms = MAX(summary->last_ms, record->time_ms);
+    if (record->event != EVENT_COUNT)
+        summary->events[record->event] += record->count;
+    summary->failed_reloads += record->event == EVENT_RELOAD && record->action == ACTION_REFUSED;
+    if (record->rule != RULE_COUNT && record->action != ACTION_COUNT)
+        summary->left_out += !add_finding(summary, record);
+}
+
+void summary_free(Summary *summary)
+{
+    Keyed *tables[] = {summary->paths, summary->tables, summary->edges, summary->clients, summary->strings};
+    FOR_EACH (table, tables, COUNT_OF(tables))
+        HASH_CLEAR(hh, *table);
+    arena_free(&summary->arena);
+}
+
+uint64_t summary_count(const Summary *summary, Rule rule)
+{
+    uint64_t count = 0;
+    for (Action action = 0; action < ACTION_COUNT; action++)
+        count += summary->findings[rule][action];
+    return count;
+}
+
+double table_conflict_rate(const TableTotals *table)
+{
+    /* An optimistic check that succeeds is not logged, so its failures alone give no rate. */
+    if (!table->stale && !table->unchanged)
+        return -1;
+    double conflicts = (double)table->stale + (double)table->version_conflicts;
+    return conflicts / (conflicts + (double)table->unchanged);
+}

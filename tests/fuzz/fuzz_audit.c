@@ -1,0 +1,114 @@
+/* Any bytes as an audit log, through every reader. Nothing but text may come out, and suggested rules have to load. */
+#include "audit/filter.h"
+#include "audit/report.h"
+#include "audit/show.h"
+#include "audit/suggest.h"
+#include "audit/verify.h"
+#include "policy/rules.h"
+
+#include <jansson.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool holds, const char *what, Text evidence)
+{
+    if (holds)
+        return;
+    fprintf(stderr, "%s:\n%.*s\n", what, (int)evidence.length, evidence.data);
+    abort();
+}
+
+static void require_text(Buffer *out)
+{
+    FOR_EACH (byte, out->data, out->length)
+        require((unsigned char)*byte >= ' ' ? *byte != 0x7f : *byte == '\n', "a control came out", buffer_text(out));
+    json_t *string = json_stringn(buffer_string(out), out->length);
+    require(string, "the output is not UTF-8", buffer_text(out));
+    json_decref(string);
+    buffer_clear(out);
+}
+
+/* What the writer makes of these bytes has to read back, and to verify. */
+static void write_and_read(Text text, RecordParser *parser)
+{
+    char *string = alloc_substring(text.data, text.length);
+    size_t size;
+    Finding *finding = finding_copy(&(Finding){.application = string, .statement = string, .tags = text}, &size);
+    Buffer body = {0}, line = {0};
+    Signer *signer = signer_new(NULL, &line);
+    ChainHead head = chain_origin();
+    encode_finding(finding, 0, 1, false, &body);
+    chain_seal(signer, &head, buffer_text(&body), SEAL_OPENS_FILE, &line);
+    Text written = text_slice(buffer_text(&line), 0, line.length - 1);
+    Frame frame;
+    Record record;
+    require(frame_parse(written, &frame) && frame_follows(signer, &frame, chain_origin().hash) &&
+                !record_parse(parser, written, &record),
+            "a record does not read back", written);
+    require_text(&line);
+    signer_free(signer);
+    buffer_free(&body);
+    buffer_free(&line);
+    free(finding);
+    free(string);
+}
+
+static void write_summaries(const Summary *for_report, const Summary *for_rules, Buffer *out)
+{
+    report_write(for_report, &text_page, 5, out);
+    report_write(for_report, &html_page, 5, out);
+    require_text(out);
+    suggest_write(for_rules, out);
+    Buffer faults = {0};
+    const Rules *rules = rules_parse(buffer_text(out), "suggested", &faults);
+    require(rules, buffer_string(&faults), buffer_text(out));
+    rules_release(rules);
+    buffer_free(&faults);
+    require_text(out);
+}
+
+static void read_log(Lines *lines, RecordParser *parser, Buffer *out)
+{
+    Verifier *verifier = verifier_new(&(VerifyOptions){0}, out);
+    Summary for_report = {0}, for_rules = {.names_as_rules = true};
+    Filter filter = {0};
+    require(!filter_add(&filter, FIELD_TABLE, text_of("products")), "no filter", (Text){0});
+    Record record;
+    for (Line line; lines_next(lines, &line);) {
+        verifier_add(verifier, &line);
+        if (record_parse(parser, line.text, &record))
+            continue;
+        show_record(filter_matches(&filter, &record) ? SHOW_CSV : SHOW_TEXT, &record, line.text, out);
+        show_record(SHOW_JSON, &record, line.text, out);
+        summary_add(&for_report, &record);
+        summary_add(&for_rules, &record);
+    }
+    verifier_finish(verifier);
+    write_summaries(&for_report, &for_rules, out);
+    summary_free(&for_report);
+    summary_free(&for_rules);
+    filter_free(&filter);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    Text input = {(const char *)data, size};
+    int fd = memfd_create("log", 0);
+    require(write(fd, data, size) == (ssize_t)size, "no scratch file", (Text){0});
+    char name[32], *names[] = {name};
+    snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
+    Buffer out = {0};
+    RecordParser *parser = record_parser_new();
+    Lines *lines = lines_open(names, 1, &out);
+    if (lines)
+        read_log(lines, parser, &out);
+    write_and_read(text_slice(input, 0, size < 300 ? size : 300), parser);
+    lines_close(lines);
+    record_parser_free(parser);
+    buffer_free(&out);
+    close(fd);
+    return 0;
+}

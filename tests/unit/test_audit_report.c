@@ -1,0 +1,234 @@
+/* `audit report` and `audit suggest`. */
+#include "audit/summary.h"
+#include "policy/rules.h"
+#include "tests/unit/audit_kit.h"
+
+#include <stdio.h>
+
+static void assert_before(const char *text, const char *first, const char *second)
+{
+    assert_contains(text, first);
+    assert_contains(strstr(text, first), second);
+}
+
+static Finding overwrite(const char *table, ReadPlace read)
+{
+    static const char *const columns[] = {"stock"};
+    return (Finding){.rule = RULE_UNLOCKED_WRITE,
+                     .action = ACTION_OBSERVED,
+                     .table = table,
+                     .columns = columns,
+                     .column_count = 1,
+                     .read = read,
+                     .statement = "UPDATE"};
+}
+
+static const Rules *suggested_rules(const char *path)
+{
+    const char *yaml = audit_ok("suggest %s", path);
+    Buffer faults = {0};
+    const Rules *rules = rules_parse(text_of(yaml), "suggested", &faults);
+    if (!rules)
+        FAIL("%s\n%s", buffer_string(&faults), yaml);
+    buffer_free(&faults);
+    return rules;
+}
+
+static void the_worst_path_comes_first_with_its_read_place_and_fix(void **state)
+{
+    const char *report = audit_ok("report %s", kit_sample_log("web", "public.products"));
+    assert_contains(
+        report, "1. Read, then overwrite on public.products (stock): 30 stale, and let through; 70 found unchanged\n"
+                "   read       SELECT stock FROM products WHERE id = $1\n"
+                "   write      UPDATE products SET stock = $1 WHERE id = $2\n"
+                "   at         controller=carts, action=buy\n"
+                "   client     user app, database shop, application web\n");
+    assert_before(report, "fix        Read with FOR UPDATE",
+                  "2. Read, then overwrite on public.quotas (used): 10 stale");
+    assert_contains(report, "40  stale writes let through");
+    assert_before(report, "Long and abandoned transactions\n", "longest    61,234 ms");
+}
+
+static void above_a_tenth_of_conflicts_the_advice_is_pessimistic(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    for (uint64_t stale = 10; stale <= 11; stale++) {
+        Finding finding = overwrite(formatted("s.t%d", (int)stale), READ_IN_TRANSACTION);
+        kit_add(&kit, 100 - stale, finding);
+        kit_add(&kit, 500, overwrite(finding.table, READ_NONE));
+        finding.rule = RULE_STALE_WRITE;
+        kit_add(&kit, stale, finding);
+    }
+    kit_add(&kit, 3, (Finding){.rule = RULE_VERSION_CONFLICT, .action = ACTION_OBSERVED, .table = "s.v"});
+    kit_close(&kit);
+    const char *table = audit_ok("report %s | grep '^s\\.' | tr -s ' '", kit.path);
+    assert_string_equal(table, "s.t11 11 89 11.0% 0 0 0 above 10%: lock the reads (strategy: pessimistic)\n"
+                               "s.t10 10 90 10.0% 0 0 0 up to 10%: verify and retry (strategy: auto or optimistic)\n"
+                               "s.v 3 0 - 0 0 0 no rate: version checks that succeed are not logged\n");
+    const Rules *rules = suggested_rules(kit.path);
+    assert_int_equal(rules->defaults.mode, MODE_ENFORCE);
+    assert_int_equal(rules_next_for_table(rules, "s", "t10", NULL)->strategy, STRATEGY_AUTO);
+    assert_int_equal(rules_next_for_table(rules, "s", "t11", NULL)->strategy, STRATEGY_PESSIMISTIC);
+    assert_null(rules_next_for_table(rules, "s", "v", NULL));
+    rules_release(rules);
+}
+
+static void cycles_are_found_and_nothing_else_is_one(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    static const char *const pairs[][2] = {{"s.a", "s.b"}, {"s.b", "s.c"},        {"s.c", "s.a"},
+                                           {"s.c", "s.d"}, {"s.d", "s.e"},        {"s.c", "s.e"},
+                                           {"s.e", "s.e"}, {"advisory:k", "s.z"}, {"s.z", "advisory:k"}};
+    FOR_EACH (pair, pairs, COUNT_OF(pairs))
+        kit_add_order(&kit, (*pair)[0], (*pair)[1], ROWS_UNSTATED);
+    kit_add(&kit, 1, (Finding){.rule = RULE_ORDER_SEEN, .database = "other", .related_table = "s.e", .table = "s.d"});
+    kit_add_order(&kit, "s.a", "s.a", ROWS_ASCENDING);
+    kit_add_order(&kit, "s.b", "s.b", ROWS_DESCENDING);
+    kit_add_order(&kit, "s.c", "s.c", ROWS_DESCENDING);
+    kit_add_order(&kit, "s.c", "s.c", ROWS_ASCENDING);
+    kit_add_order(&kit, "s.d", "s.d", ROWS_UPGRADED);
+    kit_close(&kit);
+    assert_string_equal(audit_ok("report %s | grep ^Cycle", kit.path),
+                        "Cycle 1: s.a -> s.b -> s.c -> s.a in shop: can deadlock\n"
+                        "Cycle 2: advisory:k -> s.z -> advisory:k in shop: can deadlock\n"
+                        "Cycle 3: rows of s.c in both orders in shop: can deadlock\n"
+                        "Cycle 4: a share lock on s.d is upgraded in shop: can deadlock\n");
+    assert_contains(audit_ok("report %s", kit.path),
+                    "   order      s.c, then s.a\n   first      UPDATE s.c /* first */\n"
+                    "   then       UPDATE s.a /* then */\n");
+}
+
+static void the_suggested_order_follows_most_traffic_and_names_the_rest(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    kit_add_order(&kit, "s.b", "s.a", ROWS_UNSTATED);
+    kit_add_order(&kit, "s.a", "s.b", ROWS_UNSTATED);
+    kit_add_order(&kit, "s.a", "s.b", ROWS_UNSTATED);
+    kit_add_order(&kit, "s.z", "s.a", ROWS_UNSTATED);
+    kit_add_order(&kit, "advisory:k", "s.z", ROWS_UNSTATED);
+    kit_add_order(&kit, "pg_temp_3.t", "s.z", ROWS_UNSTATED);
+    kit_close(&kit);
+    assert_contains(audit_ok("suggest %s", kit.path),
+                    "  tables:\n    - s.z\n    - s.a\n    - s.b\n  # Does not fit: s.b before s.a\n"
+                    "  #   first  UPDATE s.b /* first */\n  #   then   UPDATE s.a /* then */\n");
+}
+
+static void only_clients_that_keep_their_connection_may_verify(void **state)
+{
+    static const struct {
+        const char *application;
+        ReadPlace read;
+        OutsideTransaction expected;
+    } cases[] = {
+        {"django", READ_EARLIER, OUTSIDE_VERIFY},
+        {"", READ_EARLIER, OUTSIDE_VERIFY},
+        {"a: \"[b]?\\\nc", READ_EARLIER, OUTSIDE_VERIFY},
+        {"tx ", READ_EARLIER, OUTSIDE_REJECT},
+        {"prisma", READ_EARLIER, OUTSIDE_REJECT},
+        {"Prisma", READ_POOLED, OUTSIDE_REJECT},
+        {"blind", READ_NONE, OUTSIDE_REJECT},
+        {"tx", READ_IN_TRANSACTION, OUTSIDE_REJECT},
+        {"*", READ_EARLIER, OUTSIDE_REJECT},
+    };
+    KitLog kit = kit_open((AuditOptions){0});
+    FOR_EACH (client, cases, COUNT_OF(cases)) {
+        Finding finding = overwrite("s.t", client->read);
+        finding.application = client->application;
+        kit_add(&kit, 2, finding);
+    }
+    kit_close(&kit);
+    const Rules *rules = suggested_rules(kit.path);
+    FOR_EACH (client, cases, COUNT_OF(cases)) {
+        ClientIdentity identity = {"app", "shop", client->application, "local"};
+        assert_int_equal(rules_for_client(rules, &identity)->outside_transaction, client->expected);
+    }
+    rules_release(rules);
+    assert_contains(audit_ok("suggest %s", kit.path), "application prisma: writes often come with no read");
+}
+
+static void any_name_comes_back_from_the_suggested_rules(void **state)
+{
+    static const char *const names[] = {"Order Items",    "a.b", "null", "x: [y] #z", "it's \"q\"",
+                                        "\xc3\xa9\n\x01", "*",   "- a"};
+    KitLog kit = kit_open((AuditOptions){0});
+    FOR_EACH (name, names, COUNT_OF(names)) {
+        Finding finding = overwrite(formatted("s.%s", *name), READ_IN_TRANSACTION);
+        finding.columns = name;
+        kit_add(&kit, 1, finding);
+        finding.database = "other";
+        kit_add(&kit, 1, finding);
+        kit_add_order(&kit, "S.ORDER ITEMS", finding.table, ROWS_DESCENDING);
+    }
+    kit_close(&kit);
+    const Rules *rules = suggested_rules(kit.path);
+    assert_int_equal(rules->table_count, COUNT_OF(names));
+    FOR_EACH (name, names, COUNT_OF(names)) {
+        const TableRule *rule = rules_next_for_table(rules, "s", *name, NULL);
+        assert_true(rule && rule->rank && rule->guard_count == 1);
+        assert_string_equal(rule->guard[0], *name);
+    }
+    rules_release(rules);
+}
+
+static void an_empty_log_gives_an_empty_report_and_valid_rules(void **state)
+{
+    const char *path = scratch_file("log", "");
+    assert_contains(audit_ok("report %s", path), "No records.");
+    assert_contains(audit_ok("report --html - %s", path), "</html>");
+    rules_release(suggested_rules(path));
+}
+
+static void the_page_never_overwrites_a_log(void **state)
+{
+    const char *path = kit_sample_log("web", "s.t"), *before = file_contents(path);
+    assert_int_equal(audit_run("report --html %s %s", path, path).status, 2);
+    assert_string_equal(file_contents(path), before);
+    audit_ok("report --html %s.html %s", path, path);
+    assert_string_equal(run_ok("stat -c %%a %s.html", path), "600\n");
+}
+
+static void a_flood_of_statements_takes_bounded_memory_and_hides_no_loss(void **state)
+{
+    Summary summary = {0};
+    Record record = {.rule = RULE_UNLOCKED_WRITE, .action = ACTION_VERIFIED, .event = EVENT_COUNT, .count = 1};
+    FOR_EACH (text, record.text, FIELDS)
+        *text = text_of("");
+    char statement[4000];
+    for (int number = 0; number <= 20000; number++) {
+        snprintf(statement, sizeof statement, "%3990d", number);
+        record.text[FIELD_STATEMENT] = text_of(statement);
+        record.time_ms = number * INT64_C(60000);
+        if (number == 20000) {
+            record.rule = RULE_STALE_WRITE;
+            record.action = ACTION_OBSERVED;
+        }
+        summary_add(&summary, &record);
+    }
+    assert_in_range(summary.arena.size, 1, 25 << 20);
+    assert_int_equal(summary.left_out + HASH_COUNT(summary.paths), 20001);
+    uint64_t lost = 0, drawn = 0;
+    FOR_EACH_KEYED(const Path, path, summary.paths)
+    lost += path->harm == HARM_LOST;
+    for (int64_t bar = summary.timeline.first; bar <= summary.timeline.last; bar++)
+        drawn += timeline_count(&summary.timeline, bar, SERIES_AT_RISK);
+    assert_int_equal(lost, 1);
+    assert_int_equal(drawn, 20000);
+    assert_int_equal(timeline_count(&summary.timeline, 0, SERIES_AT_RISK), 6 * 60);
+    summary_free(&summary);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_worst_path_comes_first_with_its_read_place_and_fix),
+        cmocka_unit_test(above_a_tenth_of_conflicts_the_advice_is_pessimistic),
+        cmocka_unit_test(cycles_are_found_and_nothing_else_is_one),
+        cmocka_unit_test(the_suggested_order_follows_most_traffic_and_names_the_rest),
+        cmocka_unit_test(only_clients_that_keep_their_connection_may_verify),
+        cmocka_unit_test(any_name_comes_back_from_the_suggested_rules),
+        cmocka_unit_test(an_empty_log_gives_an_empty_report_and_valid_rules),
+        cmocka_unit_test(the_page_never_overwrites_a_log),
+        cmocka_unit_test(a_flood_of_statements_takes_bounded_memory_and_hides_no_loss),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
