@@ -1,4 +1,4 @@
-/* One row of the lookup query as JSON, and the names in it. Inside the catalog only. */
+/* One row of the lookup query as JSON, and the names in it. */
 #ifndef LOCKGATE_CATALOG_ANSWER_H
 #define LOCKGATE_CATALOG_ANSWER_H
 

@@ -18,6 +18,11 @@ const char *rules_read_pattern(Arena *arena, const char *written)
     return pattern;
 }
 
+bool rules_pattern_matches(const char *pattern, const char *name)
+{
+    return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+}
+
 bool rules_read_network(const char *written, Network *network)
 {
     *network = (Network){.is_local = strcasecmp(written, "local") == 0, .prefix_bits = ADDRESS_BITS};
@@ -64,7 +69,7 @@ static bool address_matches(const Networks *networks, const Network *client)
 static bool name_matches(const Patterns *patterns, const char *name)
 {
     for (size_t i = 0; i < patterns->count; i++)
-        if (fnmatch(patterns->patterns[i], name ? name : "", FNM_CASEFOLD) == 0)
+        if (rules_pattern_matches(patterns->patterns[i], name ? name : ""))
             return true;
     return patterns->count == 0;
 }

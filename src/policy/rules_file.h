@@ -1,4 +1,4 @@
-/* The inside of Rules, and the keys of a rules file. For the rules module and its tests. */
+/* The inside of Rules, and the keys of a rules file. For the rules module, `check` and their tests. */
 #ifndef LOCKGATE_POLICY_RULES_FILE_H
 #define LOCKGATE_POLICY_RULES_FILE_H
 
@@ -31,6 +31,7 @@ typedef struct {
     Patterns user, database, application;
     Networks address;
     ClientPolicy policy;
+    int line;
 } ClientRule;
 
 /* One for each rule, and one for each bare name that only rules with a schema have. */
@@ -89,5 +90,7 @@ const char *rules_read_duration(const char *written, uint32_t *milliseconds);
 MUST_CHECK bool rules_read_network(const char *written, Network *network);
 /* Where only * is special. */
 const char *rules_read_pattern(Arena *arena, const char *written);
+/* Letter case does not matter. */
+bool rules_pattern_matches(const char *pattern, const char *name);
 
 #endif

@@ -317,7 +317,7 @@ static void read_clients(Reading *reading, const Setting *setting)
     size_t count = list_items(setting, &items);
     RulesKey key = {.name = "an entry of clients", .keys = setting->key->keys};
     FOR_EACH (item, items, count) {
-        ClientRule client = {.policy = reading->file->rules.defaults};
+        ClientRule client = {.policy = reading->file->rules.defaults, .line = (*item)->line};
         read_section(reading, &(Setting){.key = &key, .value = *item, .line = (*item)->line}, &client);
         Setting match = find_setting(find_key(key.keys, "match"), *item);
         if (!match.key || (match.value->kind != YAML_TEXT && match.value->count == 0))

@@ -44,7 +44,8 @@ const char UNMATCHED_RULES_SQL[] =
                 "SELECT c.oid, " FOLDED("c.relname") " AS name, "
                   "(SELECT " FOLDED("s.nspname") " FROM pg_catalog.pg_namespace s "
                    "WHERE s.oid" EQ "c.relnamespace) AS schema "
-                "FROM pg_catalog.pg_class c WHERE c.relkind" EQ "ANY ('{r,p,v,m,f}') "
+                "FROM pg_catalog.pg_class c WHERE c.oid" ABOVE "0::pg_catalog.oid " /* for enable_seqscan = off */
+                "AND c.relkind" EQ "ANY ('{r,p,v,m,f}') "
                 "AND " FEW_ROWS("c.relname") " AND " FEW_ROWS("c.relkind::pg_catalog.text") " OFFSET 0) t OFFSET 0) t "
             "WHERE pg_catalog.jsonb_exists_any(p.keys, t.prefixes)) t) k "
         "WHERE p.keys" HAS "k.key), '{}') AS found FROM ("

@@ -2,8 +2,6 @@
 #include "policy/rules_names.h"
 #include "tests/support/basics.h"
 
-#include <glob.h>
-
 static const Rules *parsed(const char *yaml)
 {
     Buffer faults = {0};

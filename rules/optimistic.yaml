@@ -1,0 +1,19 @@
+# Optimistic versions, for rows that people edit for a long time and rarely at once. No read is locked. Writes look like
+#   UPDATE documents SET body = $1, version = version + 1 WHERE id = $2 AND version = $3
+# and one that changes a guarded column but not the version is refused (LG005). Change the names to yours, then run
+#   lockgate check rules/optimistic.yaml --database URL
+mode: enforce
+strategy: optimistic
+
+tables:
+  documents:
+    guard: [title, body]
+    version: version        # as Hibernate and Doctrine applications usually call it
+  products:
+    guard: [stock, price]
+    version: lock_version   # as Rails calls it
+
+clients:
+  # A backfill or a restore does not raise versions.
+  - match: {user: [migrator, restorer]}
+    mode: observe
