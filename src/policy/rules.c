@@ -64,6 +64,7 @@ const Rules *rules_parse(Text yaml, const char *file_name, Buffer *faults)
     const YamlNode *root = rules_document_read(&document, yaml);
     if (root)
         rules_file_read(file, &document, root);
+    file->rules.is_blank = root && root->kind == YAML_NOTHING;
     bool is_bad = document.fault_count > 0;
     rules_document_report(&document, file_name, faults);
     rules_document_free(&document);

@@ -49,6 +49,7 @@ typedef struct {
     uint32_t order_wait; /* milliseconds; 0 is off */
     const TableRule *tables;
     size_t table_count;
+    bool is_blank; /* the file is empty or all comments, as a failed save leaves it: no reason to drop rules in force */
 } Rules;
 
 typedef struct {

@@ -122,6 +122,8 @@ static const char *syntax_advice(Text line)
         return "; this line has a tab, and YAML is indented with spaces";
     if (holds(line, "\xC2\xA0"))
         return "; this line has a no-break space where YAML needs a plain one";
+    if (holds(line, "```"))
+        return "; remove the Markdown fence";
     if (holds(line, "\"."))
         return "; put a name that starts with a double quote in single quotes, as in '\"Shop\".\"Items\"'";
     if (holds(line, "*"))
@@ -138,6 +140,12 @@ static void report_syntax(Reader *reader)
         (void)seek_line(reader->yaml, parser->problem_offset, &line);
         rules_document_fault(reader->document, line, "this is not UTF-8 text (%s); save the file as UTF-8", problem);
         return;
+    }
+    /* The parser takes such a line for plain text, and stumbles only later. */
+    const char *glued = reader->yaml.length ? memmem(reader->yaml.data, reader->yaml.length, ":\xC2\xA0", 3) : NULL;
+    if (glued) {
+        (void)seek_line(reader->yaml, (size_t)(glued - reader->yaml.data), &line);
+        rules_document_fault(reader->document, line, "a no-break space follows the colon; YAML needs a plain one");
     }
     line = (int)parser->problem_mark.line + 1;
     int found_line = line;

@@ -42,6 +42,7 @@ static void a_file_with_no_keys_gives_the_defaults(void **state)
         assert_memory_equal(&rules_default()->defaults, &expected, sizeof expected);
         assert_int_equal(rules->strategy, STRATEGY_AUTO);
         assert_int_equal(rules->on_violation, ON_VIOLATION_REPAIR);
+        assert_int_equal(rules->is_blank, !strpbrk(*file, "{:"));
         assert_int_not_equal(rules->id, rules_default()->id);
         assert_null(rule_for(rules, "public", "accounts"));
         rules_release(rules);
@@ -186,6 +187,8 @@ static void each_fault_has_its_line_and_cause(void **state)
         {"tables: {shop.*: {}}", "looks like a pattern"},
         {"tables: {\u201Ca\u201D: {}}", "typographic"},
         {"tables:\n  \"A\".\"B\": {}", "in single quotes"},
+        {"mode:\u00A0observe\nwatch: all", ":1: a no-break space follows the colon"},
+        {"```yaml\nmode: observe", "remove the Markdown fence"},
         {"tables:\n\ta: {}", ":2: bad YAML"},
         {"tables:\r\n\ta: {}", "this line has a tab"},
         {"mode: observe\n# caf\xE9 \n", ":2: this is not UTF-8 text"},
