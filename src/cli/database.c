@@ -1,7 +1,9 @@
 #include "cli/database.h"
 
+#include "cli/commands.h"
 #include "policy/rules_names.h"
 
+#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -98,4 +100,13 @@ bool database_run_lookup(PGconn *connection, CatalogLookup *lookup)
     if (!is_read)
         print_error("cannot read the catalog", "The server's answer is not what PostgreSQL would give.");
     return is_read;
+}
+
+int database_report_flag(int result, char **argv)
+{
+    const char short_flag[] = {'-', (char)optopt, '\0'};
+    const char *flag = strncmp(argv[optind - 1], "--", 2) == 0 ? argv[optind - 1] : short_flag;
+    (void)fprintf(stderr, "lockgate %s: %.*s %s; 'lockgate %s --help' lists the flags\n", argv[0],
+                  (int)strcspn(flag, "="), flag, result == ':' ? "needs a value" : "is not understood", argv[0]);
+    return EXIT_USAGE;
 }

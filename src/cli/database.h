@@ -20,5 +20,8 @@ MUST_CHECK PGconn *database_connect(const char *url);
 MUST_CHECK PGresult *database_query(PGconn *connection, const char *sql, const char *parameter);
 /* Runs every round of the lookup, and leaves the caller to finish it. False if it failed, and has said why. */
 MUST_CHECK bool database_run_lookup(PGconn *connection, CatalogLookup *lookup);
+/* Says what getopt_long() found wrong, given its result with ':' first among the options, and gives the exit status.
+ * Unlike getopt's own message, it leaves out a flag's value, which may be a URL with a password. */
+int database_report_flag(int result, char **argv);
 
 #endif

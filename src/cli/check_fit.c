@@ -1,0 +1,153 @@
+/* Whether what the rules name exists, and can be protected. */
+#include "cli/check.h"
+
+#include "policy/rules_file.h"
+#include "policy/rules_names.h"
+
+/* Each search for a near name goes through every table, so only the first few missing ones get one. */
+enum { MOST_SEARCHES = 50 };
+
+/* One of the tables that a rule matches. */
+typedef struct Match {
+    const SchemaTable *table;
+    struct Match *next;
+} Match;
+
+static void report_missing_table(Check *check, const TableRule *rule, bool searches)
+{
+    NearestName search = {.written = rule->name};
+    const SchemaTable *nearest = NULL;
+    FOR_EACH (table, check->schema.tables, searches ? check->schema.table_count : 0) {
+        if (!table->is_built_in)
+            rules_offer_name(&search, table->name);
+        if (search.nearest == table->name)
+            nearest = table;
+    }
+    Buffer name = {0};
+    Buffer advice = {0};
+    rules_append_name(&name, rule->schema, rule->name);
+    if (nearest && rules_is_near(&search)) {
+        buffer_append_string(&advice, "did you mean ");
+        rules_append_name(&advice, rule->schema ? nearest->schema : NULL, nearest->name);
+        buffer_append_char(&advice, '?');
+    } else {
+        buffer_append_string(&advice, "correct the name, or remove the rule");
+    }
+    check_note(check, NOTE_ERROR, rule->line, "the database %s has no table %s; %s", PQdb(check->schema.connection),
+               buffer_string(&name), buffer_string(&advice));
+    buffer_free(&name);
+    buffer_free(&advice);
+}
+
+/* A name without a schema may also match tables that it was not meant for. So a column must be in one of them. */
+static void check_column(Check *check, const TableRule *rule, const Match *matches, const char *name)
+{
+    NoteLevel level = NOTE_ERROR;
+    for (const Match *match = matches; match; match = match->next)
+        level = schema_column(match->table, name) ? NOTE_ADVICE : level;
+    for (const Match *match = matches; match; match = match->next) {
+        const SchemaTable *table = match->table;
+        const SchemaColumn *column = schema_column(table, name);
+        if (column && column->is_generated)
+            check_note(check, NOTE_ADVICE, rule->line,
+                       "%s.%s is generated, so no statement sets it; name the columns that it is computed from",
+                       table->sql_name, column->sql_name);
+        if (column)
+            continue;
+        NearestName search = {.written = name};
+        for (size_t i = 0; i < table->column_count; i++)
+            rules_offer_name(&search, table->columns[i].name);
+        if (rules_is_near(&search))
+            check_note(check, level, rule->line, "%s has no column %s; did you mean %s?", table->sql_name, name,
+                       search.nearest);
+        else
+            check_note(check, level, rule->line, "%s has no column %s; %s", table->sql_name, name,
+                       level == NOTE_ERROR ? "correct the name, or remove it"
+                                           : "name a schema to leave this table out");
+    }
+}
+
+static bool has_guarded_column(const TableRule *rule, const SchemaTable *table)
+{
+    for (size_t i = 0; i < rule->guard_count; i++)
+        if (schema_column(table, rule->guard[i]))
+            return true;
+    return false;
+}
+
+static void check_rows(Check *check, const TableRule *rule, const SchemaTable *table)
+{
+    bool is_guarded = has_guarded_column(rule, table);
+    if (table->kind == 'v')
+        check_note(check, NOTE_ADVICE, rule->line,
+                   "%s is a view, so the rule misses statements on the table underneath; name that table, and the "
+                   "rule follows it through its views",
+                   table->sql_name);
+    else if (table->kind == 'm' || table->kind == 'f')
+        check_note(check, is_guarded ? NOTE_ERROR : NOTE_ADVICE, rule->line,
+                   "%s is a %s, and has no rows to lock; name the table that it takes them from", table->sql_name,
+                   table->kind == 'm' ? "materialized view" : "foreign table");
+    else if (is_guarded && !table->has_key)
+        check_note(check, NOTE_ERROR, rule->line,
+                   "%s has no usable key, so its rows cannot be locked or verified; add a primary key, or a unique "
+                   "index on plain columns with no WHERE",
+                   table->sql_name);
+    else if ((is_guarded || rule->rank) && !table->has_primary_key)
+        check_note(check, NOTE_ADVICE, rule->line, "%s has no primary key to order its rows by; add one",
+                   table->sql_name);
+}
+
+void check_fit(Check *check)
+{
+    const Rules *rules = check->rules;
+    Match **matches = ARENA_NEW(&check->arena, Match *, rules->table_count);
+    for (size_t i = check->schema.table_count; i-- > 0;) {
+        const SchemaTable *table = &check->schema.tables[i];
+        for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
+            Match *match = ARENA_NEW(&check->arena, Match, 1);
+            match->table = table;
+            LL_PREPEND(matches[rule - rules->tables], match);
+        }
+    }
+    size_t missing = 0;
+    for (size_t i = 0; i < rules->table_count; i++) {
+        const TableRule *rule = &rules->tables[i];
+        if (!matches[i])
+            report_missing_table(check, rule, missing++ < MOST_SEARCHES);
+        for (size_t column = 0; column < rule->guard_count; column++)
+            check_column(check, rule, matches[i], rule->guard[column]);
+        if (rule->version)
+            check_column(check, rule, matches[i], rule->version);
+        for (const Match *match = matches[i]; match; match = match->next)
+            check_rows(check, rule, match->table);
+    }
+}
+
+static void check_patterns(Check *check, int line, const Patterns *patterns, const PGresult *names)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        bool is_found = false;
+        for (int row = 0; row < PQntuples(names) && !is_found; row++)
+            is_found = rules_pattern_matches(patterns->patterns[i], PQgetvalue(names, row, 0));
+        if (!is_found)
+            check_note(check, NOTE_ADVICE, line, "this server has no %s that matches %s", PQfname(names, 0),
+                       patterns->patterns[i]);
+    }
+}
+
+bool check_clients(Check *check)
+{
+    const Buffer *clients = &((const RulesFile *)check->rules)->clients;
+    PGconn *connection = check->schema.connection;
+    PGresult *users = database_query(connection, "SELECT rolname AS user FROM pg_roles WHERE rolcanlogin", NULL);
+    PGresult *databases =
+        users ? database_query(connection, "SELECT datname AS database FROM pg_database", NULL) : NULL;
+    bool is_read = databases != NULL;
+    FOR_EACH (client, BUFFER_ITEMS(clients, ClientRule), is_read ? BUFFER_COUNT(clients, ClientRule) : 0) {
+        check_patterns(check, client->line, &client->user, users);
+        check_patterns(check, client->line, &client->database, databases);
+    }
+    PQclear(users);
+    PQclear(databases);
+    return is_read;
+}
