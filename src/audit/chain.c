@@ -139,7 +139,7 @@ static bool take_number(Text *rest, const char *label, uint64_t *number)
 static Text take_last_digits(Text *rest, const char *label, size_t count)
 {
     size_t size = strlen(label) + count + 1;
-    if (rest->length < size || rest->data[rest->length - 1] != '"' ||
+    if (!rest->data || rest->length < size || rest->data[rest->length - 1] != '"' ||
         memcmp(rest->data + rest->length - size, label, strlen(label)) != 0)
         return (Text){0};
     Text digits = text_slice(*rest, rest->length - count - 1, rest->length - 1);

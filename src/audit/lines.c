@@ -105,7 +105,7 @@ static void fill(Source *source)
 /* Gives a whole line, if one has been read. */
 static bool take_line(Source *source, Line *line)
 {
-    while (source->taken < source->read.length) {
+    while (source->read.data && source->taken < source->read.length) {
         Text rest = text_from(buffer_text(&source->read), source->taken);
         const char *end = memchr(rest.data, '\n', rest.length);
         size_t length = end ? (size_t)(end - rest.data) : rest.length;
@@ -135,7 +135,7 @@ static bool take_rest(Source *source, Line *line)
     *line = (Line){.file = source->name, .number = ++source->line_count, .fault = source->fault};
     if (!source->fault) {
         line->text = rest;
-        line->is_torn = frame_could_begin(rest) && rest.data[rest.length - 1] != '}';
+        line->is_torn = rest.data && frame_could_begin(rest) && rest.data[rest.length - 1] != '}';
     }
     source->taken = source->read.length;
     source->fault = NULL;

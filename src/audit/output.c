@@ -26,7 +26,7 @@ static bool read_tail(Output *output, Buffer *tail)
 
 static Text last_line(Text text)
 {
-    const char *end = text.length ? memrchr(text.data, '\n', text.length) : NULL;
+    const char *end = text.data ? memrchr(text.data, '\n', text.length) : NULL;
     return end ? text_from(text, (size_t)(end - text.data) + 1) : text;
 }
 
@@ -50,7 +50,8 @@ static const char *claim_file(Output *output)
     if (!read_tail(output, &tail))
         fault = "its end cannot be read";
     /* A power failure can leave a new file full of zeroes. */
-    else if (!frame_could_begin(buffer_text(&tail)) && tail.data[0] && !find_last_record(buffer_text(&tail), &frame))
+    else if (tail.data && tail.data[0] && !frame_could_begin(buffer_text(&tail)) &&
+             !find_last_record(buffer_text(&tail), &frame))
         fault = "it holds something other than audit records; name a new file";
     buffer_free(&tail);
     struct stat status;

@@ -38,6 +38,8 @@ static const char *const place_keys[] = {
 
 static Text trimmed(Text text)
 {
+    if (!text.data)
+        return text;
     while (text.length && (unsigned char)text.data[0] <= ' ')
         text = text_from(text, 1);
     while (text.length && (unsigned char)text.data[text.length - 1] <= ' ')

@@ -75,7 +75,7 @@ static void read_log(Lines *lines, RecordParser *parser, Buffer *out)
     Verifier *verifier = verifier_new(&(VerifyOptions){0}, out);
     Summary for_report = {0}, for_rules = {.names_as_rules = true};
     Filter filter = {0};
-    require(!filter_add(&filter, FIELD_TABLE, text_of("products")), "no filter", (Text){0});
+    require(!filter_add(&filter, FIELD_TABLE, text_of("products")), "no filter", text_of(""));
     Record record;
     for (Line line; lines_next(lines, &line);) {
         verifier_add(verifier, &line);
@@ -97,7 +97,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Text input = {(const char *)data, size};
     int fd = memfd_create("log", 0);
-    require(write(fd, data, size) == (ssize_t)size, "no scratch file", (Text){0});
+    require(write(fd, data, size) == (ssize_t)size, "no scratch file", text_of(""));
     char name[32], *names[] = {name};
     snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
     Buffer out = {0};
