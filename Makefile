@@ -6,6 +6,7 @@ SANITIZE ?=
 BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
 # Warnings are errors in CI only, so that a newer compiler cannot break a user's build.
 WERROR ?=
+PREFIX ?= /usr/local
 
 PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash libidn yajl zlib
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
@@ -63,6 +64,30 @@ $(BUILD)/packages-found: scripts/packages.txt
 
 clean:
 	rm -rf build
+
+# Installing
+
+SHARE = $(DESTDIR)$(PREFIX)/share
+
+install: $(BUILD)/lockgate
+	install -Dm755 $< "$(DESTDIR)$(PREFIX)/bin/lockgate"
+	page=$$(packaging/make-man-page $< "$(PREFIX)") && \
+		printf '%s\n' "$$page" | install -Dm644 /dev/stdin "$(SHARE)/man/man1/lockgate.1"
+	install -Dm644 packaging/completion.bash "$(SHARE)/bash-completion/completions/lockgate"
+	install -Dm644 packaging/completion.zsh "$(SHARE)/zsh/site-functions/_lockgate"
+	install -Dm644 -t "$(SHARE)/lockgate/rules" rules/*.yaml
+	install -Dm644 -t "$(SHARE)/doc/lockgate" LICENSE $(wildcard *.md)
+	install -Dm644 -t "$(SHARE)/doc/lockgate/docs" docs/*.*
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/bin/lockgate" "$(SHARE)/man/man1/lockgate.1" \
+		"$(SHARE)/bash-completion/completions/lockgate" "$(SHARE)/zsh/site-functions/_lockgate"
+	rm -rf "$(SHARE)/lockgate" "$(SHARE)/doc/lockgate"
+
+run-deb: $(BUILD)/lockgate
+	@rm -rf $(BUILD)/deb
+	@$(MAKE) -s install PREFIX=/usr DESTDIR=$(BUILD)/deb
+	@packaging/make-deb $(BUILD)/deb $(VERSION)
 
 # Targets that install what they need. They then build in a second make, on every core unless -j says otherwise.
 
@@ -122,7 +147,7 @@ lint: $(patsubst %.c,$(BUILD)/%.tidy,$(call chosen,$(filter %.c,$(C_FILES))))
 	@clang-format --dry-run --Werror $(call chosen,$(C_FILES))
 
 lint-scripts:
-	@shellcheck $$(grep -rlE '^#!.*[ /](ba)?sh$$' .ci scripts $(wildcard packaging docker))
+	@shellcheck $$(grep -rlE '^#!.*[ /](ba)?sh$$' .ci scripts packaging docker) packaging/completion.bash
 	@mypy --strict --cache-dir $(BUILD)/mypy tests/bench
 
 # The object stands for the file's headers: it is rebuilt when one of them changes.
@@ -131,7 +156,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
 	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
-.PHONY: clean demo bench deb test test-unit test-integration fuzz format lint lint-scripts
+.PHONY: clean install uninstall demo bench deb test test-unit test-integration fuzz format lint lint-scripts
 .PHONY: run-test run-test-unit run-test-integration run-fuzz run-demo run-bench run-deb
 .SECONDARY:
 .DELETE_ON_ERROR:

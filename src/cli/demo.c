@@ -13,7 +13,8 @@ static const char HELP[] =
     "Usage: lockgate demo [--database URL]\n\n"
     "Ten buyers race for a stock of ten, inside and outside a transaction, first directly and then through lockgate.\n"
     "It works in a schema of its own, which it removes, and needs eleven connections and the CREATE privilege.\n\n"
-    "  --database URL   the database to run it in\n\n" DATABASE_HELP "\n"
+    "  -d, --database URL  the database to run it in\n"
+    "  -h, --help          show this\n\n" DATABASE_HELP "\n"
     "Example:\n"
     "  lockgate demo --database postgresql://app@127.0.0.1:5432/shop\n";
 
@@ -183,7 +184,7 @@ int command_demo(int argc, char **argv)
     const char *url = NULL;
     int code = 0;
     optind = 0;
-    while ((code = getopt_long(argc, argv, ":h", options, NULL)) == 'd')
+    while ((code = getopt_long(argc, argv, ":d:h", options, NULL)) == 'd')
         url = optarg;
     if (code == 'h') {
         fputs(HELP, stdout);
