@@ -7,8 +7,8 @@ enum { LONGEST_CYCLE = 32 };
 
 typedef struct Link {
     const Edge *edge;
-    size_t place; /* in the log */
-    bool is_taken;
+    size_t place;      /* in the log */
+    size_t to;         /* the number of its second table, at hand for searches */
     struct Link *next; /* from the same table */
 } Link;
 
@@ -32,31 +32,29 @@ static Node *node_of(const Builder *builder, const TableTotals *table)
     return &builder->nodes[table->number];
 }
 
-/* Sorts along the edges that are taken, or along all, and gives how many tables are in the queue. Those that are not
+/* Sorts along the links, and gives how many tables are in the queue. Those that are not
  * are on a cycle or after one, and are left waiting. */
-static size_t sort_tables(Builder *builder, bool uses_all)
+static size_t sort_tables(Builder *builder)
 {
     FOR_EACH (node, builder->nodes, builder->node_count)
         node->waiting = 0;
     FOR_EACH (node, builder->nodes, builder->node_count)
         for (const Link *link = node->links; link; link = link->next)
-            node_of(builder, link->edge->to)->waiting += uses_all || link->is_taken;
+            builder->nodes[link->to].waiting++;
     size_t count = 0;
     for (size_t number = 0; number < builder->node_count; number++)
         if (!builder->nodes[number].waiting)
             builder->queue[count++] = number;
     for (size_t at = 0; at < count; at++) {
         const Node *node = &builder->nodes[builder->queue[at]];
-        for (const Link *link = node->links; link; link = link->next) {
-            Node *next = node_of(builder, link->edge->to);
-            if ((uses_all || link->is_taken) && --next->waiting == 0)
-                builder->queue[count++] = link->edge->to->number;
-        }
+        for (const Link *link = node->links; link; link = link->next)
+            if (--builder->nodes[link->to].waiting == 0)
+                builder->queue[count++] = link->to;
     }
     return count;
 }
 
-/* Breadth first, along the edges that are taken. */
+/* Breadth first. */
 static bool find_way(Builder *builder, const TableTotals *from, const TableTotals *to)
 {
     size_t count = 1, search = ++builder->searches;
@@ -64,14 +62,14 @@ static bool find_way(Builder *builder, const TableTotals *from, const TableTotal
     node_of(builder, from)->search = search;
     for (size_t at = 0; at < count; at++)
         for (const Link *link = builder->nodes[builder->queue[at]].links; link; link = link->next) {
-            Node *next = node_of(builder, link->edge->to);
-            if (!link->is_taken || next->search == search)
+            Node *next = &builder->nodes[link->to];
+            if (next->search == search)
                 continue;
             next->search = search;
             next->way = link->edge;
             if (next->table == to)
                 return true;
-            builder->queue[count++] = next->table->number;
+            builder->queue[count++] = link->to;
         }
     return false;
 }
@@ -117,6 +115,23 @@ static int compare_links(const void *left_item, const void *right_item)
     return left->place < right->place ? -1 : 1;
 }
 
+/* A first sort, with every link in place, spares the search for all that can be on no cycle. */
+static void link_what_fits(Builder *builder, Link *links, size_t count)
+{
+    FOR_EACH (link, links, count)
+        LL_PREPEND(node_of(builder, link->edge->from)->links, link);
+    sort_tables(builder);
+    FOR_EACH (node, builder->nodes, builder->node_count)
+        node->links = NULL;
+    FOR_EACH (link, links, count) {
+        Node *from = node_of(builder, link->edge->from);
+        if (from->waiting && find_way(builder, link->edge->to, link->edge->from))
+            add_table_cycle(builder, link->edge);
+        else
+            LL_PREPEND(from->links, link);
+    }
+}
+
 Graph graph_build(const Summary *summary)
 {
     Graph graph = {0};
@@ -135,24 +150,15 @@ Graph graph_build(const Summary *summary)
         if (edge->rows == ROWS_ASCENDING)
             node_of(&builder, edge->from)->ascending = edge;
         if (edge->from != edge->to) {
-            links[link_count] = (Link){.edge = edge, .place = link_count};
+            links[link_count] = (Link){.edge = edge, .place = link_count, .to = edge->to->number};
             link_count++;
         }
     }
     qsort(links, link_count, sizeof *links, compare_links);
-    FOR_EACH (link, links, link_count)
-        LL_PREPEND(node_of(&builder, link->edge->from)->links, link);
-
-    sort_tables(&builder, true);
-    FOR_EACH (link, links, link_count) {
-        const Edge *edge = link->edge;
-        link->is_taken = !node_of(&builder, edge->from)->waiting || !find_way(&builder, edge->to, edge->from);
-        if (!link->is_taken)
-            add_table_cycle(&builder, edge);
-    }
+    link_what_fits(&builder, links, link_count);
     add_row_cycles(&builder, summary);
 
-    size_t sorted = sort_tables(&builder, false);
+    size_t sorted = sort_tables(&builder);
     FOR_EACH (number, builder.queue, sorted) {
         const Node *node = &builder.nodes[*number];
         if (node->table && node->table->is_ordered)

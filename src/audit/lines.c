@@ -106,7 +106,7 @@ static void fill(Source *source)
 static bool take_line(Source *source, Line *line)
 {
     while (source->read.data && source->taken < source->read.length) {
-        Text rest = text_from(buffer_text(&source->read), source->taken);
+        Text rest = {source->read.data + source->taken, source->read.length - source->taken};
         const char *end = memchr(rest.data, '\n', rest.length);
         size_t length = end ? (size_t)(end - rest.data) : rest.length;
         bool was_skipping = source->is_skipping;

@@ -127,7 +127,8 @@ static int on_scalar(void *context, const char *value, size_t length)
     Record *record = parser->record;
     if (parser->depth == 0 || parser->field == FIELDS)
         return parser->depth != 0;
-    length = strnlen(value, length);
+    const char *nul = memchr(value, 0, length);
+    length = nul ? (size_t)(nul - value) : length;
     if (parser->field == FIELD_COLUMNS && length && record->column_count < AUDIT_COLUMN_LIMIT) {
         append_separator(parser);
         record->columns[record->column_count++] = parser->columns.data + parser->columns.length;
