@@ -1,0 +1,95 @@
+/* The locks that one transaction holds or has asked for, as far as the wire shows them. A `what` is the id of a row or
+ * a table (key.h).
+ *
+ * A lock is *asked for* when its statement is sent, and *held* once a reply proves that the row was there and was
+ * granted. Only held locks protect a read. Only the owner's thread changes a Locks; it does so under `mutex`, which
+ * another thread takes only to look for a deadlock or a holder (waits.h). */
+#ifndef LOCKGATE_STATE_LOCKS_H
+#define LOCKGATE_STATE_LOCKS_H
+
+#include "base/buffer.h"
+#include "sql/facts.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { MOST_LOCKS = 32768 };
+
+/* The row modes have the values of RowLock. */
+typedef enum {
+    LOCK_NONE,
+    LOCK_KEY_SHARE,
+    LOCK_SHARE,
+    LOCK_NO_KEY_UPDATE,
+    LOCK_UPDATE,
+    LOCK_INSERTED,
+    LOCK_TABLE_ROW_SHARE,
+    LOCK_TABLE_ROW_EXCLUSIVE,
+    LOCK_TABLE_SHARE,
+    LOCK_TABLE_SHARE_ROW_EXCLUSIVE,
+    LOCK_TABLE_EXCLUSIVE,
+    LOCK_MODE_COUNT,
+} LockMode;
+
+/* Bit m stands for mode m. */
+typedef unsigned LockModes;
+
+#define LOCK_BIT(mode) (1U << (mode))
+
+/* The modes that another transaction cannot be granted beside this one. */
+LockModes lock_conflicts(LockMode mode);
+/* Whether a transaction that has `modes` is granted `mode` without waiting for a lock of its own kind. */
+bool lock_is_retaken(LockModes modes, LockMode mode);
+/* Whether two transactions can both have one of `modes`, and then each wait for the other's. */
+bool lock_is_upgraded(LockModes modes, LockMode mode);
+/* Whether these keep every other writer off a row, or off a whole table. */
+bool lock_stops_writers(LockModes modes);
+
+typedef struct {
+    uint64_t what;
+    LockMode mode;
+} LockRequest;
+
+typedef struct {
+    LockModes asked, held; /* `asked` includes `held` */
+    uint64_t asked_at;     /* the serial of the latest statement that wanted it */
+    uint64_t shape;        /* of the first */
+    size_t place;          /* among the awaited requests, counted from 1 over the transaction */
+} LockState;
+
+typedef struct {
+    LockRequest request;
+    uint64_t serial;
+    size_t place;
+} AwaitedLock;
+
+typedef struct Locks {
+    pthread_mutex_t mutex;
+    uint64_t session;
+    struct LockEntry *entries, *by_change;
+    bool is_full;   /* more were taken than are listed */
+    Buffer awaited; /* AwaitedLock: asked for and not yet answered, in the order that the server will take them */
+    size_t awaited_start, places;
+    atomic_bool is_waiting;
+
+    /* Belong to waits.c. */
+    struct Locks *prev, *next, *waiter_prev, *waiter_next;
+    bool is_known, is_waiter;
+    uint64_t visit;
+} Locks;
+
+void locks_init(Locks *locks, uint64_t session);
+void locks_free(Locks *locks);
+
+/* All zeroes if it was never asked for. */
+LockState locks_find(const Locks *locks, uint64_t what);
+void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, uint64_t shape, bool may_wait);
+void locks_hold(Locks *locks, LockRequest request, uint64_t serial, uint64_t shape);
+/* The statement found no such row. */
+void locks_miss(Locks *locks, LockRequest request, uint64_t serial);
+/* Statements up to this one wait for nothing any more. */
+void locks_stop_waiting(Locks *locks, uint64_t serial);
+/* Lets go of what statements from this one on took; 0 lets go of all. */
+void locks_release_from(Locks *locks, uint64_t serial);
+
+#endif

@@ -1,0 +1,100 @@
+/* What one connection has been shown: the latest value of each watched or guarded column of each row, within a fixed
+ * budget, oldest out first. All zeroes is an empty memory; results are borrowed until it next changes.
+ *
+ * Statements are numbered in the order they are sent, and every fact here carries such a serial. "In this transaction"
+ * and "since that savepoint" are comparisons of serials, so neither needs a pass over the rows.
+ *
+ * A row is stored once for each key that it was recognised by. A `kind` names such a key: the sum of its columns' ids,
+ * or 0 for rows that could be any. */
+#ifndef LOCKGATE_STATE_MEMORY_H
+#define LOCKGATE_STATE_MEMORY_H
+
+#include "base/buffer.h"
+#include "wire/value.h"
+
+enum { MEMORY_BUDGET = 2 << 20, SIGHTING_BYTES = 32, MOST_KINDS = 4 };
+
+/* Stand in for a column's id, to note something of whole rows. */
+enum { EVERY_COLUMN = 1, INSERTED_ROWS = 2 };
+
+typedef enum {
+    SEEN_NO_VALUE, /* the column was used, or changed by this connection, but its value was not on the wire */
+    SEEN_NULL,
+    SEEN_TEXT,
+    SEEN_BINARY,
+    SEEN_WRITTEN, /* the text that this connection stored, before the column rounded it */
+} SeenForm;
+
+typedef struct {
+    uint64_t column;
+    uint64_t serial; /* 0: nothing is known */
+    uint64_t time;
+    uint64_t shape;     /* of the statement */
+    uint64_t locked_at; /* since when no other transaction can have changed it unnoticed; 0: never */
+    uint8_t form;       /* a SeenForm */
+    uint8_t length;
+    bool is_digest;  /* the value was long, and `bytes` is what sighting_digest() gives */
+    bool is_own;     /* it shows a write of this connection's */
+    bool is_partial; /* it is of some of the rows that a condition matches */
+    char bytes[SIGHTING_BYTES];
+} Sighting;
+
+/* Sets the form and bytes from a result field. */
+void sighting_set_value(Sighting *sighting, Value field);
+/* SHA-256 of the text, or of the binary form behind its length word. */
+void sighting_digest(const Sighting *sighting, unsigned char digest[SIGHTING_BYTES]);
+
+/* The protected reads of one column in this transaction. */
+typedef struct {
+    uint64_t serial;            /* of the latest */
+    uint64_t kinds[MOST_KINDS]; /* the keys by which every row of every one of them is remembered */
+    bool is_broad;              /* one of them was not by a unique key */
+} Coverage;
+
+typedef struct {
+    uint64_t written_at, written_kind; /* this connection's latest write */
+    uint64_t otherwise_written_at;     /* and its latest by another kind of key */
+    uint64_t outdated_at;              /* a read showed rows that could not be remembered */
+    Coverage coverage;
+} ColumnNote;
+
+typedef struct {
+    struct MemoryRow *rows;
+    struct MemoryNote *notes;
+    size_t size;
+    uint64_t latest_time;
+    uint64_t transaction_start; /* serials below this are of earlier transactions */
+    uint64_t savepoint;         /* the serial of the innermost one */
+    ColumnNote anywhere;        /* writes by triggers and functions */
+    Buffer journal;             /* how to take back this transaction's changes */
+    bool is_journal_full;
+    Buffer undone; /* the ranges of serials that ROLLBACK TO took back */
+} Memory;
+
+const Sighting *memory_find(const Memory *memory, uint64_t row, uint64_t column);
+/* Keeps whichever is newer, column by column. Gives the bytes that the row takes. */
+size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);
+/* The row is locked now, and was found to hold the value seen. */
+void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t serial);
+void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial);
+bool memory_is_protected(const Memory *memory, const Sighting *sighting);
+
+/* A write by one kind of key may have hit any row that is remembered by another. */
+void memory_note_write(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, uint64_t serial);
+void memory_note_write_anywhere(Memory *memory, uint64_t serial);
+bool memory_may_have_written(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting);
+void memory_note_outdated(Memory *memory, uint64_t table, uint64_t column, uint64_t serial);
+bool memory_is_outdated(const Memory *memory, uint64_t table, const Sighting *sighting);
+
+void memory_cover(Memory *memory, uint64_t table, uint64_t column, const Coverage *read);
+/* This transaction's protected reads, if some of their rows cannot be looked up by this kind of key; else NULL. */
+const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind);
+
+/* Takes back the writes and locks of the statements `from` to `to`. What was read stays. */
+void memory_roll_back(Memory *memory, uint64_t from, uint64_t to);
+void memory_end_transaction(Memory *memory, uint64_t last_serial);
+/* Lets go of rows last seen before `time`. Call it between transactions. */
+void memory_expire(Memory *memory, uint64_t time);
+void memory_free(Memory *memory);
+
+#endif

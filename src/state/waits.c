@@ -1,0 +1,155 @@
+#include "state/waits.h"
+
+#include "base/hash.h"
+
+/* How many of one session's requests are followed. It bounds the time under the mutex. */
+enum { MOST_FOLLOWED = 256 };
+
+/* A session that the search has reached, and the session that the asker itself would wait for on the way there. */
+typedef struct {
+    Locks *locks;
+    size_t after_place;
+    Holder first;
+} Reached;
+
+void waits_init(Waits *waits)
+{
+    *waits = (Waits){.mutex = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void waits_free(Waits *waits)
+{
+    pthread_mutex_destroy(&waits->mutex);
+}
+
+void waits_introduce(Waits *waits, Locks *locks)
+{
+    if (locks->is_known)
+        return;
+    pthread_mutex_lock(&waits->mutex);
+    DL_APPEND(waits->known, locks);
+    locks->is_known = true;
+    pthread_mutex_unlock(&waits->mutex);
+}
+
+void waits_leave(Waits *waits, Locks *locks)
+{
+    if (!locks->is_waiter)
+        return;
+    pthread_mutex_lock(&waits->mutex);
+    DL_DELETE2(waits->waiters, locks, waiter_prev, waiter_next);
+    locks->is_waiter = false;
+    pthread_mutex_unlock(&waits->mutex);
+}
+
+void waits_forget(Waits *waits, Locks *locks)
+{
+    waits_leave(waits, locks);
+    if (!locks->is_known)
+        return;
+    pthread_mutex_lock(&waits->mutex);
+    DL_DELETE(waits->known, locks);
+    locks->is_known = false;
+    pthread_mutex_unlock(&waits->mutex);
+}
+
+/* Whether `other` is in the way of a request. A lock that it has asked for counts as well, since it is ahead in the
+ * queue; it then goes on to wait for what it asked for after that. Its mutex is held. */
+static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reached)
+{
+    LockState state = locks_find(other, request.what);
+    LockModes conflicts = lock_conflicts(request.mode);
+    size_t count = BUFFER_COUNT(&other->awaited, AwaitedLock);
+    bool is_ahead = (state.asked & conflicts) && other->awaited_start < count &&
+                    state.place >= BUFFER_ITEMS(&other->awaited, AwaitedLock)[other->awaited_start].place;
+    reached->after_place = state.held & conflicts ? 0 : state.place;
+    reached->first = (Holder){other->session, state.shape};
+    return (state.held & conflicts) || (is_ahead && state.place < other->places);
+}
+
+static void reach_blockers(Waits *waits, const LockRequest *requests, size_t count, const Holder *first, Buffer *found)
+{
+    for (Locks *other = waits->waiters; other; other = other->waiter_next) {
+        if (other->visit == waits->visit || !atomic_load_explicit(&other->is_waiting, memory_order_relaxed))
+            continue;
+        Reached reached = {.locks = other};
+        pthread_mutex_lock(&other->mutex);
+        for (size_t i = 0; i < count && other->visit != waits->visit; i++) {
+            if (!is_in_the_way(other, requests[i], &reached))
+                continue;
+            other->visit = waits->visit;
+            if (first)
+                reached.first = *first;
+            BUFFER_PUSH(found, reached);
+        }
+        pthread_mutex_unlock(&other->mutex);
+    }
+}
+
+static size_t copy_awaited(const Reached *reached, LockRequest *requests)
+{
+    Locks *locks = reached->locks;
+    size_t count = 0;
+    pthread_mutex_lock(&locks->mutex);
+    const AwaitedLock *awaited = BUFFER_ITEMS(&locks->awaited, AwaitedLock);
+    for (size_t i = locks->awaited_start; i < BUFFER_COUNT(&locks->awaited, AwaitedLock) && count < MOST_FOLLOWED;
+         i++) {
+        if (awaited[i].place > reached->after_place)
+            requests[count++] = awaited[i].request;
+    }
+    pthread_mutex_unlock(&locks->mutex);
+    return count;
+}
+
+/* Breadth first, from the asker's requests back to the asker. Its own unanswered locks count as held. */
+static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests, size_t count)
+{
+    Holder holder = {0};
+    Buffer found = {0};
+    asker->visit = ++waits->visit;
+    reach_blockers(waits, requests, count < MOST_FOLLOWED ? count : MOST_FOLLOWED, NULL, &found);
+    for (size_t next = 0; !holder.session && next < BUFFER_COUNT(&found, Reached); next++) {
+        Reached reached = BUFFER_ITEMS(&found, Reached)[next];
+        LockRequest wanted[MOST_FOLLOWED];
+        size_t wanted_count = copy_awaited(&reached, wanted);
+        FOR_EACH (request, wanted, wanted_count) {
+            LockState own = locks_find(asker, request->what);
+            if ((asker->awaited.length ? own.asked : own.held) & lock_conflicts(request->mode))
+                holder = reached.first;
+        }
+        reach_blockers(waits, wanted, wanted_count, &reached.first, &found);
+    }
+    buffer_free(&found);
+    return holder;
+}
+
+Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, uint64_t shape)
+{
+    pthread_mutex_lock(&waits->mutex);
+    Holder holder = find_cycle(waits, locks, requests, count);
+    if (!holder.session) {
+        locks_ask(locks, requests, count, serial, shape, true);
+        if (!locks->is_waiter)
+            DL_APPEND2(waits->waiters, locks, waiter_prev, waiter_next);
+        locks->is_waiter = true;
+    }
+    pthread_mutex_unlock(&waits->mutex);
+    return holder;
+}
+
+Holder waits_find_holder(Waits *waits, const Locks *locks, const LockRequest *requests, size_t count)
+{
+    Holder holder = {0};
+    pthread_mutex_lock(&waits->mutex);
+    for (Locks *other = waits->known; other && !holder.session; other = other->next) {
+        pthread_mutex_lock(&other->mutex);
+        for (size_t i = 0; other != locks && other->entries && i < count && i < MOST_FOLLOWED; i++) {
+            LockState state = locks_find(other, requests[i].what);
+            if (state.held & lock_conflicts(requests[i].mode))
+                holder = (Holder){other->session, state.shape};
+        }
+        pthread_mutex_unlock(&other->mutex);
+    }
+    pthread_mutex_unlock(&waits->mutex);
+    return holder;
+}

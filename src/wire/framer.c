@@ -1,0 +1,147 @@
+#include "wire/framer.h"
+
+#include <sys/param.h>
+
+enum { LENGTH_SIZE = 4, LARGEST_MESSAGE = 0x7fffffff, WORTH_HANDING_OVER = 64 << 10 };
+
+static Text front(const Framer *framer)
+{
+    return framer_held(framer) ? text_from(buffer_text(&framer->held), framer->start) : framer->input;
+}
+
+static void hold(Framer *framer, size_t size)
+{
+    if (framer->start >= framer_held(framer)) {
+        buffer_drop_front(&framer->held, framer->start);
+        framer->start = 0;
+    }
+    buffer_append(&framer->held, framer->input.data, size);
+    framer->input = text_from(framer->input, size);
+}
+
+/* Makes the next `size` bytes one piece, if they have come. */
+static bool gather(Framer *framer, size_t size)
+{
+    size_t held = framer_held(framer);
+    if (held && held < size)
+        hold(framer, MIN(size - held, framer->input.length));
+    return front(framer).length >= size;
+}
+
+static void send_held(Framer *framer, size_t size, Outlet *outlet)
+{
+    if (size == framer->held.length && size >= WORTH_HANDING_OVER && outlet_length(outlet) == 0) {
+        buffer_free(&outlet->made);
+        outlet->made = framer->held;
+        framer->held = (Buffer){0};
+        return;
+    }
+    buffer_append_text(outlet_buffer(outlet), text_slice(front(framer), 0, size));
+    framer->start += size;
+}
+
+static void stream(Framer *framer, Outlet *outlet)
+{
+    size_t size = MIN(framer->unsent, framer_held(framer));
+    if (size && outlet)
+        send_held(framer, size, outlet);
+    else
+        framer->start += size;
+    framer->unsent -= size;
+
+    size = MIN(framer->unsent, framer->input.length);
+    if (size && outlet)
+        outlet_pass(outlet, text_slice(framer->input, 0, size));
+    framer->input = text_from(framer->input, size);
+    framer->unsent -= size;
+}
+
+void framer_feed(Framer *framer, Text input)
+{
+    framer->input = input;
+}
+
+FrameResult framer_next(Framer *framer, Outlet *outlet, Message *message)
+{
+    if (framer->unsent)
+        stream(framer, framer->is_dropping ? NULL : outlet);
+    if (framer->unsent || !gather(framer, WIRE_HEADER_SIZE))
+        return FRAME_INCOMPLETE;
+    WireReader reader = wire_reader(front(framer));
+    char type = wire_read_char(&reader);
+    uint32_t length = wire_read_u32(&reader);
+    if (length < LENGTH_SIZE || length > LARGEST_MESSAGE)
+        return FRAME_MALFORMED;
+    *message = (Message){.type = type, .size = length - LENGTH_SIZE};
+    return FRAME_READY;
+}
+
+bool framer_collect(Framer *framer, Message *message, size_t limit)
+{
+    size_t end = WIRE_HEADER_SIZE + MIN(message->size, limit);
+    if (!gather(framer, end))
+        return false;
+    message->body = text_slice(front(framer), WIRE_HEADER_SIZE, end);
+    return true;
+}
+
+void framer_pass(Framer *framer, const Message *message, Outlet *outlet)
+{
+    framer->unsent = WIRE_HEADER_SIZE + message->size;
+    framer->is_dropping = !outlet;
+    stream(framer, outlet);
+}
+
+void framer_drop(Framer *framer, const Message *message)
+{
+    framer_pass(framer, message, NULL);
+}
+
+void framer_pass_all(Framer *framer, char type, Outlet *outlet)
+{
+    if (framer->unsent || framer_held(framer))
+        return;
+    Text rest = framer->input;
+    for (WireReader reader = wire_reader(rest); wire_read_char(&reader) == type; rest = reader.rest) {
+        wire_read_bytes(&reader, (size_t)wire_read_u32(&reader) - LENGTH_SIZE);
+        if (reader.failed)
+            break;
+    }
+    if (rest.length != framer->input.length)
+        outlet_pass(outlet, text_slice(framer->input, 0, framer->input.length - rest.length));
+    framer->input = rest;
+}
+
+Text framer_backlog(Framer *framer)
+{
+    if (framer_held(framer) && framer->input.length)
+        hold(framer, framer->input.length);
+    return front(framer);
+}
+
+void framer_keep_rest(Framer *framer)
+{
+    if (framer->input.length)
+        hold(framer, framer->input.length);
+    framer->input = (Text){0};
+    if (framer->held.data && !framer_held(framer) && !framer->held.failed) {
+        buffer_free(&framer->held);
+        framer->start = 0;
+    }
+}
+
+Buffer framer_lend(Framer *framer)
+{
+    Buffer lent = framer->held;
+    buffer_drop_front(&lent, framer->start);
+    framer->held = (Buffer){0};
+    framer->start = 0;
+    return lent;
+}
+
+void framer_take_back(Framer *framer, Buffer lent)
+{
+    buffer_append_text(&lent, buffer_text(&framer->held));
+    buffer_free(&framer->held);
+    framer->held = lent;
+}
