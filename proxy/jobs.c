@@ -15,11 +15,24 @@ typedef struct QueuedJob {
     uv_work_t request;
 } QueuedJob;
 
-void jobs_size_pool(unsigned slots)
+static void do_nothing(uv_work_t *request)
+{
+    (void)request;
+}
+
+static void free_request(uv_work_t *request, int status)
+{
+    (void)status;
+    free(request);
+}
+
+/* libuv makes its threads at the first job, and aborts if it cannot: better now than when memory is short. */
+void jobs_start_pool(uv_loop_t *loop, unsigned slots)
 {
     char size[16];
     snprintf(size, sizeof size, "%u", slots + RESOLVER_THREADS);
     setenv("UV_THREADPOOL_SIZE", size, 1);
+    uv_queue_work(loop, ALLOC(uv_work_t), do_nothing, free_request);
 }
 
 static void run(uv_work_t *request)

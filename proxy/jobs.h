@@ -18,8 +18,8 @@ typedef struct {
     void *owner, *data;
 } Job;
 
-/* Call before the first job or name look-up of the process, with the slots of all queues. */
-void jobs_size_pool(unsigned slots);
+/* Call before the first job or name look-up of the process, with the slots of all queues. The loop must run later. */
+void jobs_start_pool(uv_loop_t *loop, unsigned slots);
 void jobs_submit(JobQueue *queue, const Job *job);
 
 #endif

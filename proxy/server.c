@@ -157,7 +157,7 @@ static void release(Server *server)
 static bool start_workers(Server *server, Buffer *error)
 {
     unsigned count = server->commons.options.workers;
-    jobs_size_pool(count * (WORKER_SESSION_JOBS + WORKER_LOGIN_JOBS));
+    jobs_start_pool(&server->loop, count * (WORKER_SESSION_JOBS + WORKER_LOGIN_JOBS));
     for (; server->worker_count < count; server->worker_count++) {
         Worker *worker = worker_start(&server->commons, &server->settings, audit_log_new_sink(server->audit));
         if (!worker) {

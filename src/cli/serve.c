@@ -33,7 +33,8 @@ static void reload(Server *server, const char *rules_path)
     if (server_reload(server, rules_path, &faults))
         notice("reloaded");
     else
-        notice("%sthe reload failed; the old rules or certificates stay in force", buffer_string(&faults));
+        notice("the reload failed, so the old rules or certificates stay in force:\n%.*s", (int)faults.length - 1,
+               buffer_string(&faults));
     buffer_free(&faults);
 }
 

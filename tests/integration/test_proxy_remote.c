@@ -1,0 +1,149 @@
+/* Clients that lockgate takes to be on another host. The program moves into a network namespace of its own, whose
+ * loopback device gets a second address; where it may not, the tests are skipped. */
+#include "tests/support/support.h"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define REMOTE "198.51.100.1"
+
+static bool has_namespace;
+static Postgres server;
+static TestCertificate own;
+
+static bool enter_user_namespace(void)
+{
+    const char *user_map = formatted("%u %u 1", getuid(), getuid());
+    const char *group_map = formatted("%u %u 1", getgid(), getgid());
+    if (unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0)
+        return false;
+    file_put("/proc/self/uid_map", user_map);
+    file_put("/proc/self/setgroups", "deny");
+    file_put("/proc/self/gid_map", group_map);
+    return true;
+}
+
+static bool enter_network_namespace(void)
+{
+    if (getuid() == 0 ? unshare(CLONE_NEWNET) != 0 : !enter_user_namespace())
+        return false;
+    struct ifreq alias = {.ifr_name = "lo:1"};
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr(REMOTE)};
+    memcpy(&alias.ifr_addr, &address, sizeof address);
+    int control = socket(AF_INET, SOCK_DGRAM, 0);
+    bool is_set = ioctl(control, SIOCSIFFLAGS, &(struct ifreq){.ifr_name = "lo", .ifr_flags = IFF_UP}) == 0 &&
+                  ioctl(control, SIOCSIFADDR, &alias) == 0;
+    close(control);
+    return is_set;
+}
+
+static Lockgate start(const char *flags)
+{
+    if (!has_namespace)
+        skip();
+    int port = port_reserve();
+    Lockgate proxy = {.port = port, .audit_path = scratch_file("audit.jsonl", "")};
+    proxy.child = child_start("%s serve --listen '*:%d' --upstream postgresql://127.0.0.1:%d --audit-log %s %s",
+                              lockgate_program(), port, server.port, proxy.audit_path, flags);
+    lockgate_wait_for_message(&proxy, "listening on");
+    return proxy;
+}
+
+/* "in", or the error. */
+static const char *log_in(const Lockgate *proxy, const char *keywords)
+{
+    PGconn *db = db_try_connect(proxy->port, keywords);
+    const char *outcome = PQstatus(db) == CONNECTION_OK ? db_ask(db, "SELECT 'in'") : kept(text_of(PQerrorMessage(db)));
+    PQfinish(db);
+    return outcome;
+}
+
+static void a_remote_client_needs_a_password_that_a_local_one_does_not(void **state)
+{
+    Lockgate proxy = start("");
+    assert_string_equal(log_in(&proxy, "host=127.0.0.1"), "in");
+    assert_string_equal(log_in(&proxy, "host=" REMOTE " user=app password=secret"), "in");
+    assert_contains(log_in(&proxy, "host=" REMOTE), "--allow-remote-trust");
+    assert_contains(log_in(&proxy, "host=" REMOTE " replication=true"), "--allow-remote-trust");
+    json_t *record = lockgate_wait_for_record(&proxy, "login", "refused");
+    assert_contains(record_field(record, "client"), REMOTE ":");
+    assert_string_equal(record_field(record, "sqlstate"), "28000");
+    lockgate_stop(&proxy);
+}
+
+static void nothing_that_a_refused_client_sent_early_is_run(void **state)
+{
+    Lockgate proxy = start("");
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)proxy.port), {inet_addr(REMOTE)}, {0}};
+    RawClient client = {.socket = socket(AF_INET, SOCK_STREAM, 0)};
+    assert_int_equal(connect(client.socket, (struct sockaddr *)&address, sizeof address), 0);
+    raw_put_startup(&client, "postgres", "postgres");
+    raw_put_query(&client, "CREATE TABLE slipped_in ()");
+    assert_string_equal(raw_read_until(&client, 'Z'), "E");
+    raw_close(&client);
+    lockgate_stop(&proxy);
+    PGconn *db = db_connect(server.port);
+    WAIT_UNTIL(strcmp(db_ask(db, "SELECT count(*) FROM pg_stat_activity WHERE client_port > 0"), "1") == 0);
+    assert_sqlstate(db, "TABLE slipped_in", "42P01");
+    PQfinish(db);
+}
+
+static void with_a_certificate_a_remote_client_needs_tls_but_its_cancel_does_not(void **state)
+{
+    Lockgate proxy = start(formatted("--tls-cert %s --tls-key %s", own.certificate, own.key));
+    assert_string_equal(log_in(&proxy, "host=127.0.0.1 sslmode=disable"), "in");
+    assert_contains(log_in(&proxy, "host=" REMOTE " user=app password=secret sslmode=disable"),
+                    "--allow-remote-plaintext");
+
+    PGconn *holder = db_connect(server.port);
+    PGconn *waiter = db_connect_with(proxy.port, "host=" REMOTE " user=app password=secret sslmode=require");
+    db_run(holder, "SELECT pg_advisory_lock(1)");
+    db_send(waiter, "SELECT pg_advisory_lock(1)");
+    db_wait_until_blocked(holder, waiter);
+    assert_int_equal(PQrequestCancel(waiter), 1);
+    assert_string_equal(db_receive(waiter), "error 57014");
+    PQfinish(waiter);
+    PQfinish(holder);
+    lockgate_stop(&proxy);
+}
+
+static void flags_lift_both_refusals(void **state)
+{
+    Lockgate proxy = start(formatted("--tls-cert %s --tls-key %s --allow-remote-trust --allow-remote-plaintext",
+                                     own.certificate, own.key));
+    assert_string_equal(log_in(&proxy, "host=" REMOTE " sslmode=disable"), "in");
+    lockgate_stop(&proxy);
+}
+
+static void by_default_it_listens_on_loopback_only(void **state)
+{
+    if (!has_namespace)
+        skip();
+    Lockgate proxy = {.port = 6543};
+    proxy.child = child_start("%s serve --upstream postgresql://127.0.0.1:%d", lockgate_program(), server.port);
+    lockgate_wait_for_message(&proxy, "listening on 127.0.0.1:6543;");
+    assert_string_equal(log_in(&proxy, ""), "in");
+    assert_contains(log_in(&proxy, "host=" REMOTE), "Connection refused");
+    lockgate_stop(&proxy);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_remote_client_needs_a_password_that_a_local_one_does_not),
+        cmocka_unit_test(nothing_that_a_refused_client_sent_early_is_run),
+        cmocka_unit_test(with_a_certificate_a_remote_client_needs_tls_but_its_cancel_does_not),
+        cmocka_unit_test(flags_lift_both_refusals),
+        cmocka_unit_test(by_default_it_listens_on_loopback_only),
+    };
+    has_namespace = enter_network_namespace();
+    if (has_namespace) {
+        own = certificate_make();
+        server = postgres_start((PostgresOptions){.hba = "host all app all scram-sha-256"});
+        run_ok("%s -X %s -c \"CREATE USER app PASSWORD 'secret'\"", postgres_program("psql"), server.url);
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
