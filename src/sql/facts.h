@@ -36,6 +36,9 @@ typedef struct {
     size_t width, height;
     const char **columns;
     Operand *operands; /* height x width, tuple by tuple; some may be OPERAND_UNKNOWN */
+    /* Not NULL if it comes from `id IN (SELECT id FROM the_same_table WHERE ...)`, and then names that column: the
+     * condition holds only if the column is a unique key. */
+    const char *if_unique;
 } Condition;
 
 typedef enum {

@@ -48,7 +48,7 @@ void shape_release(Shape *shape);
 
 typedef enum { CONSTANT_NUMBER, CONSTANT_STRING, CONSTANT_PARAMETER, CONSTANT_OTHER /* bit strings */ } ConstantKind;
 
-/* A literal or $n as written: a part of the statement's `text`. */
+/* A literal or $n as written: a part of the statement's `text`. After `(`, `[` or `,` a number has its minus sign. */
 typedef struct {
     uint32_t offset, length;
     ConstantKind kind;
@@ -102,7 +102,7 @@ const Shape *shape_cache_find(const ShapeCache *cache, uint64_t id);
 typedef struct {
     Statement *statements;
     size_t count;
-    Buffer statement_storage, constant_storage, slot_storage, scratch;
+    Buffer statement_storage, constant_storage, slot_storage, scratch, places, openings, mask;
 } Script;
 
 typedef enum {

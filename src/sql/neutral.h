@@ -1,0 +1,53 @@
+/* A statement without its values: comments are gone, and each slot is a marker that the parser reads as 1, '' or $1.
+ * Its hash names the shape, and it is all that the parser ever sees, so no fact can depend on a value. */
+#ifndef LOCKGATE_SQL_NEUTRAL_H
+#define LOCKGATE_SQL_NEUTRAL_H
+
+#include "sql/lexer.h"
+
+/* A form feed, the stand-in, a flag, a form feed. The parser takes form feeds for blanks, and trimming spares them. */
+enum { MARKER_SIZE = 5, MARKER_STAND_IN = 1, MARKER_FLAG = 3 };
+#define MARKER_NUMBER "\f1  \f"
+#define MARKER_STRING "\f'' \f"
+#define MARKER_PARAMETER "\f$1 \f"
+/* The flag of a slot whose list repeats more than bare constants: joining them by commas does not rebuild it. */
+#define MARKER_REPEATS_TEXT '\t'
+
+typedef struct {
+    Text text;
+    const uint32_t *places; /* where each slot's marker starts */
+    size_t slot_count;
+    bool is_disguised; /* see encoding.h */
+    bool is_unterminated;
+} Neutral;
+
+static inline bool neutral_is_blank(char byte)
+{
+    return lexer_is_blank(byte) && byte != '\f';
+}
+
+static inline bool neutral_is_parameter(const Neutral *neutral, size_t slot)
+{
+    return neutral->text.data[neutral->places[slot] + MARKER_STAND_IN] == '$';
+}
+
+/* The first slot whose marker ends after `offset`, or slot_count. */
+size_t neutral_slot_from(const Neutral *neutral, size_t offset);
+
+/* Steps through text that has no comments or real strings. Gives a word, a name with its quotes, or one other byte;
+ * empty at the end. */
+Text neutral_next_word(Text text, size_t *at);
+/* Whether the word is one of those in the list, which has a space after each. */
+bool neutral_word_is_among(Text word, const char *list);
+/* 1 for an opening parenthesis or bracket, -1 for a closing one, otherwise 0. */
+int neutral_nesting_of(Text word);
+
+/* Appends a part of it in the client's encoding. */
+void neutral_append_plain(Buffer *out, const Neutral *neutral, Text part);
+/* Appends about `limit` bytes at most, with $1, $2, ... for the slots. */
+void neutral_append_numbered(Buffer *out, const Neutral *neutral, size_t limit);
+
+/* What parsing will cost, in bytes of ordinary SQL; any figure above `limit` may stand for a larger one. */
+size_t neutral_parse_cost(const Neutral *neutral, size_t limit);
+
+#endif

@@ -1,0 +1,153 @@
+#include "sql/shape.h"
+
+#include "base/hash.h"
+#include "sql/commands.h"
+
+#include <stdlib.h>
+
+enum {
+    LONGEST_TEXT = 8 << 10,
+    ATTACHMENT_ALLOWANCE = 1 << 10,
+    /* The parser recurses once for each term of a+a+a+..., with frames of about 130 bytes. */
+    STACK_PER_BYTE = 160,
+    STACK_FOR_ANALYSIS = 8 << 20,
+};
+
+typedef struct Entry {
+    Shape shape;
+    uint64_t check;
+    size_t references;
+    size_t size;
+    Arena arena;
+    Facts facts;
+    UT_hash_handle hh;
+    struct Entry *prev, *next;
+    char text[];
+} Entry;
+
+struct ShapeCache {
+    Entry *by_id;
+    Entry *by_age; /* the least recently used first */
+    size_t byte_limit;
+    ShapeCacheCounts counts;
+};
+
+ShapeKey shape_key_of(const Neutral *neutral)
+{
+    XXH128_hash_t hash = XXH3_128bits(neutral->text.data, neutral->text.length);
+    return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated ? 2 : 0), hash.high64};
+}
+
+size_t shape_stack_size(const Neutral *neutral)
+{
+    return STACK_FOR_ANALYSIS + (neutral->text.length > SHAPE_COST_LIMIT ? 0 : neutral->text.length * STACK_PER_BYTE);
+}
+
+Shape *shape_new(ShapeKey key, const Neutral *neutral)
+{
+    Buffer text = {0};
+    neutral_append_numbered(&text, neutral, LONGEST_TEXT);
+    Entry *entry = alloc_zeroed(sizeof *entry + text.length + 1);
+    memcpy(entry->text, buffer_string(&text), text.failed ? 0 : text.length);
+    entry->shape = (Shape){.id = key.id, .text = entry->text, .facts = &entry->facts};
+    entry->check = key.check;
+    entry->references = 1;
+    bool may_parse = !neutral->is_unterminated && neutral_parse_cost(neutral, SHAPE_COST_LIMIT) <= SHAPE_COST_LIMIT;
+    bool is_made = !text.failed && commands_read(&entry->facts, &entry->arena, neutral, may_parse);
+    entry->size = sizeof *entry + text.length + entry->arena.size + ATTACHMENT_ALLOWANCE;
+    buffer_free(&text);
+    if (is_made)
+        return &entry->shape;
+    shape_release(&entry->shape);
+    return NULL;
+}
+
+Shape *shape_retain(Shape *shape)
+{
+    if (shape)
+        ((Entry *)shape)->references++;
+    return shape;
+}
+
+void shape_release(Shape *shape)
+{
+    Entry *entry = (Entry *)shape;
+    if (!entry || --entry->references)
+        return;
+    if (shape->attachment && shape->release_attachment)
+        shape->release_attachment(shape->attachment);
+    arena_free(&entry->arena);
+    free(entry);
+}
+
+ShapeCache *shape_cache_new(size_t byte_limit)
+{
+    ShapeCache *cache = ALLOC(ShapeCache);
+    cache->byte_limit = byte_limit;
+    return cache;
+}
+
+static void evict(ShapeCache *cache, Entry *entry)
+{
+    HASH_DELETE(hh, cache->by_id, entry);
+    DL_DELETE(cache->by_age, entry);
+    cache->counts.bytes -= entry->size;
+    cache->counts.evictions++;
+    shape_release(&entry->shape);
+}
+
+void shape_cache_free(ShapeCache *cache)
+{
+    while (cache && cache->by_id)
+        evict(cache, cache->by_id);
+    free(cache);
+}
+
+ShapeCacheCounts shape_cache_counts(const ShapeCache *cache)
+{
+    return cache->counts;
+}
+
+static Entry *find(const ShapeCache *cache, uint64_t id)
+{
+    Entry *entry = NULL;
+    HASH_FIND_BYHASHVALUE(hh, cache->by_id, &id, sizeof id, (unsigned)id, entry);
+    return entry;
+}
+
+const Shape *shape_cache_find(const ShapeCache *cache, uint64_t id)
+{
+    return (const Shape *)find(cache, id);
+}
+
+Shape *shape_cache_take(ShapeCache *cache, ShapeKey key)
+{
+    Entry *entry = find(cache, key.id);
+    if (!entry || entry->check != key.check)
+        return NULL;
+    if (entry->next) {
+        DL_DELETE(cache->by_age, entry);
+        DL_APPEND(cache->by_age, entry);
+    }
+    cache->counts.hits++;
+    return shape_retain(&entry->shape);
+}
+
+Shape *shape_cache_adopt(ShapeCache *cache, Shape *shape)
+{
+    Entry *entry = (Entry *)shape;
+    Shape *known = shape_cache_take(cache, (ShapeKey){shape->id, entry->check});
+    if (known) {
+        shape_release(shape);
+        return known;
+    }
+    cache->counts.misses++;
+    if (entry->size > cache->byte_limit || find(cache, shape->id))
+        return shape;
+    while (cache->by_id && cache->counts.bytes + entry->size > cache->byte_limit)
+        evict(cache, cache->by_age);
+    HASH_ADD_BYHASHVALUE(hh, cache->by_id, shape.id, sizeof shape->id, (unsigned)shape->id, entry);
+    DL_APPEND(cache->by_age, entry);
+    cache->counts.bytes += entry->size;
+    return shape_retain(shape);
+}

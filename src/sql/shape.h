@@ -1,0 +1,25 @@
+/* Making shapes, and the side of their cache that only scripts use. */
+#ifndef LOCKGATE_SQL_SHAPE_H
+#define LOCKGATE_SQL_SHAPE_H
+
+#include "sql/neutral.h"
+
+/* Of neutral_parse_cost(). A costlier statement is unreadable. */
+enum { SHAPE_COST_LIMIT = 2 << 20 };
+
+typedef struct {
+    uint64_t id, check;
+} ShapeKey;
+
+ShapeKey shape_key_of(const Neutral *neutral);
+/* The stack that shape_new() may need. */
+size_t shape_stack_size(const Neutral *neutral);
+/* Parses it. NULL if memory ran out. */
+Shape *shape_new(ShapeKey key, const Neutral *neutral);
+
+/* A new reference, or NULL. */
+Shape *shape_cache_take(ShapeCache *cache, ShapeKey key);
+/* Takes over the caller's reference and gives one back: to this shape, or to its like if the cache has one. */
+Shape *shape_cache_adopt(ShapeCache *cache, Shape *shape);
+
+#endif

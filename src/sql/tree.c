@@ -1,0 +1,90 @@
+#include "sql/tree.h"
+
+#include <pg_query.h>
+#include <stdio.h>
+
+enum {
+    LARGEST_JSON = 32 << 20,
+    MOST_ADDED_ALIASES = 16, /* each costs another parse */
+};
+
+const char *sql_grammar_version(void)
+{
+    return PG_MAJORVERSION;
+}
+
+/* The parser counts characters, from 1. */
+static size_t offset_of_position(Text text, int position)
+{
+    size_t at = 0;
+    for (; at < text.length; at++)
+        if ((text.data[at] & 0xC0) != 0x80 && --position == 0)
+            break;
+    return at;
+}
+
+/* PostgreSQL 16 lets a subquery in FROM go without an alias; older grammars read it once it has one. */
+static bool add_missing_alias(Tree *tree, const PgQueryError *error, int number)
+{
+    if (!error->message || !strstr(error->message, "in FROM must have an alias") || number == MOST_ADDED_ALIASES)
+        return false;
+    Text text = buffer_text(&tree->text);
+    size_t at = offset_of_position(text, error->cursorpos);
+    for (long depth = neutral_nesting_of(neutral_next_word(text, &at)); depth > 0 && at < text.length;)
+        depth += neutral_nesting_of(neutral_next_word(text, &at));
+
+    char alias[32];
+    size_t length = (size_t)snprintf(alias, sizeof alias, " \"*%d*\" ", number);
+    if (!buffer_extend(&tree->text, length))
+        return false;
+    memmove(tree->text.data + at + length, tree->text.data + at, text.length - at);
+    memcpy(tree->text.data + at, alias, length);
+    FOR_EACH (place, BUFFER_ITEMS(&tree->places, uint32_t), BUFFER_COUNT(&tree->places, uint32_t))
+        *place += *place >= at ? (uint32_t)length : 0;
+    return true;
+}
+
+/* Jansson refuses nesting past 2,048 levels, which bounds every later walk of the tree. */
+static bool load(Tree *tree, const char *json)
+{
+    size_t length = strlen(json);
+    if (length > LARGEST_JSON)
+        return true;
+    json_error_t error;
+    tree->root = json_loadb(json, length, 0, &error);
+    Node *statements = node_get(tree->root, "stmts");
+    if (json_array_size(statements) == 1)
+        tree->statement = node_get(json_array_get(statements, 0), "stmt");
+    return tree->root || json_error_code(&error) == json_error_stack_overflow ||
+           json_error_code(&error) == json_error_invalid_utf8;
+}
+
+bool tree_parse(Tree *tree, const Neutral *neutral)
+{
+    *tree = (Tree){.neutral = *neutral};
+    if (memchr(neutral->text.data, '\0', neutral->text.length))
+        return true;
+    buffer_append_text(&tree->text, neutral->text);
+    buffer_append(&tree->places, neutral->places, neutral->slot_count * sizeof(uint32_t));
+    PgQueryParseResult result = pg_query_parse(buffer_string(&tree->text));
+    for (int added = 0; result.error && add_missing_alias(tree, result.error, added); added++) {
+        pg_query_free_parse_result(result);
+        result = pg_query_parse(buffer_string(&tree->text));
+    }
+    tree->neutral.text = buffer_text(&tree->text);
+    tree->neutral.places = BUFFER_ITEMS(&tree->places, uint32_t);
+    bool has_memory = !tree->text.failed && !tree->places.failed;
+    if (result.error)
+        has_memory &= result.error->message && strcmp(result.error->message, "out of memory") != 0;
+    else
+        has_memory = has_memory && result.parse_tree && load(tree, result.parse_tree);
+    pg_query_free_parse_result(result);
+    return has_memory;
+}
+
+void tree_free(Tree *tree)
+{
+    json_decref(tree->root);
+    buffer_free(&tree->text);
+    buffer_free(&tree->places);
+}

@@ -1,0 +1,185 @@
+/* INSERT, UPDATE, DELETE and MERGE. The target is the first relation of its level. */
+#include "sql/analysis.h"
+
+static Target *new_target(Analysis *analysis, Level *level, const Node *statement)
+{
+    Target *target = target_new(analysis, level, node_get(statement, "relation"));
+    target->access.is_main = !level->outer;
+    return target;
+}
+
+static Target *add_target(Analysis *analysis, Level *level, const Node *statement)
+{
+    Target *target = new_target(analysis, level, statement);
+    list_add(analysis, &level->relations, target->relation);
+    return target;
+}
+
+static void read_returning(Analysis *analysis, Level *level, const Node *statement)
+{
+    Node *clause = node_get(statement, "returningClause"); /* from grammar 18 on */
+    level->has_returning = true;
+    query_read_outputs(analysis, level, clause ? node_get(clause, "exprs") : node_get(statement, "returningList"));
+}
+
+static void read_search(Analysis *analysis, Level *level, const Node *statement, const char *from_field)
+{
+    FOR_EACH_NODE (item, node_get(statement, from_field))
+        from_read_item(analysis, level, item);
+    filter_read_where(analysis, level, node_get(statement, "whereClause"), node_get(statement, "relation"));
+    narrowing_solve(analysis, level);
+}
+
+void write_read_update(Analysis *analysis, Level *level, const Node *update)
+{
+    Target *target = add_target(analysis, level, update);
+    target->access.updates = true;
+    read_search(analysis, level, update, "fromClause");
+    assignments_read(analysis, level, target, node_get(update, "targetList"));
+    read_returning(analysis, level, update);
+}
+
+void write_read_delete(Analysis *analysis, Level *level, const Node *delete)
+{
+    add_target(analysis, level, delete)->access.deletes = true;
+    read_search(analysis, level, delete, "usingClause");
+    read_returning(analysis, level, delete);
+}
+
+/* The rows that an INSERT's source gives, as a relation whose columns have the names of those that they go into. NULL
+ * if a `*` hides which goes where. */
+static Relation *read_source(Analysis *analysis, Level *level, const Node *insert)
+{
+    if (!node_has(insert, "selectStmt"))
+        return NULL;
+    Level *inner = query_read(analysis, level, node_get(insert, "selectStmt"), false);
+    Relation *source = from_derive(analysis, level, inner, NULL);
+    const Node *names = node_get(insert, "cols");
+    if (node_is(insert, "override", "OVERRIDING_USER_VALUE") ||
+        (names && json_array_size(names) != source->columns.count))
+        return NULL;
+    FOR_EACH_IN (Column, column, source->columns) {
+        const Node *name = node_inside(json_array_get(names, column_index));
+        if (column->is_star || column->is_unordered)
+            return NULL;
+        column->name = node_string(name, "name");
+        column->is_exact &= !node_has(name, "indirection");
+    }
+    narrowing_import(analysis, source);
+    return source;
+}
+
+static void write_offered(Analysis *analysis, Access *access, const Relation *source, Node *names)
+{
+    Condition *offered = &access->offered;
+    offered->width = json_array_size(names);
+    offered->columns = names ? ARENA_NEW(&analysis->arena, const char *, offered->width) : NULL;
+    FOR_EACH_NODE (name, names)
+        offered->columns[name_index] = analysis_keep_name(analysis, node_string(node_inside(name), "name"));
+    if (!source || !source->is_constant || !source->level->tuples.count)
+        return;
+    const Tuples *rows = source->level->tuples.items[0];
+    const Tuples *placed = tuples_new(analysis, source->columns.count, rows->height);
+    size_t position = 0; /* its columns are in the source's order */
+    FOR_EACH_IN (const Column, column, source->columns) {
+        if (position == rows->width || rows->columns[position] != column)
+            continue;
+        for (size_t row = 0; row < placed->height; row++)
+            placed->operands[row * placed->width + column_index] = rows->operands[row * rows->width + position];
+        position++;
+    }
+    *offered = (Condition){placed->width, placed->height, offered->columns, placed->operands, NULL};
+}
+
+static void read_conflict_target(Analysis *analysis, Target *target, Relation *source, const Node *infer)
+{
+    Level *level = target->relation->level;
+    target->access.conflict_constraint = analysis_keep_name(analysis, node_string(infer, "conname"));
+    level->has_residual |= !infer || node_has(infer, "whereClause");
+    FOR_EACH_NODE (element, node_get(infer, "indexElems")) {
+        const char *name = node_string(node_inside(element), "name");
+        analysis_add_name(analysis, &target->conflict_columns, name);
+        Column *offered = source && name ? relation_column(analysis, source, name) : NULL;
+        Column *held = offered ? relation_column(analysis, target->relation, name) : NULL;
+        if (held)
+            narrowing_equate(analysis, level, held, offered, true);
+        level->has_residual |= !name || !source || (!held && target->access.offered.columns);
+    }
+    level->narrowed = target->relation;
+    narrowing_solve(analysis, level);
+}
+
+static void read_conflict_action(Analysis *analysis, Level *level, Target *target, const Node *conflict)
+{
+    Relation *excluded = relation_new(analysis, level, "excluded");
+    relation_add_column(analysis, excluded, NULL)->is_star = true;
+    list_add(analysis, &level->relations, excluded);
+    target->access.updates = true;
+    level->has_residual |= node_has(conflict, "whereClause");
+    predicate_read(analysis, level, node_get(conflict, "whereClause"));
+    assignments_read(analysis, level, target, node_get(conflict, "targetList"));
+    level->relations.count--;
+}
+
+void write_read_insert(Analysis *analysis, Level *level, const Node *insert)
+{
+    Target *target = new_target(analysis, level, insert);
+    target->access.inserts = true;
+    Relation *source = read_source(analysis, level, insert);
+    list_add(analysis, &level->relations, target->relation);
+    write_offered(analysis, &target->access, source, node_get(insert, "cols"));
+
+    const Node *conflict = node_get(insert, "onConflictClause");
+    target->access.may_skip_inserts = conflict != NULL;
+    if (conflict)
+        read_conflict_target(analysis, target, source, node_get(conflict, "infer"));
+    if (node_is(conflict, "action", "ONCONFLICT_UPDATE"))
+        read_conflict_action(analysis, level, target, conflict);
+    read_returning(analysis, level, insert);
+}
+
+static size_t count_clauses(const Node *merge, const char *field, const char *value)
+{
+    size_t count = 0;
+    FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses"))
+        count += node_is(node_inside(clause), field, value);
+    return count;
+}
+
+static void read_merge_clause(Analysis *analysis, Level *level, Target *target, const Node *clause, bool is_sole_update)
+{
+    bool updates = node_is(clause, "commandType", "CMD_UPDATE");
+    target->access.deletes |= node_is(clause, "commandType", "CMD_DELETE");
+    target->access.updates |= updates;
+    level->has_residual |= node_has(clause, "condition");
+    /* An equality is a check on the update only if no other branch updates without it. */
+    if (updates && is_sole_update)
+        predicate_read(analysis, level, node_get(clause, "condition"));
+    else
+        expression_test(analysis, level, node_get(clause, "condition"));
+    if (updates)
+        assignments_read(analysis, level, target, node_get(clause, "targetList"));
+    expression_read(analysis, level, node_get(clause, "values"));
+}
+
+void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
+{
+    Target *target = add_target(analysis, level, merge);
+    target->access.inserts = target->access.may_skip_inserts = count_clauses(merge, "commandType", "CMD_INSERT") > 0;
+    level->first_visible = 1;
+    from_read_item(analysis, level, node_get(merge, "sourceRelation"));
+    level->first_visible = 0;
+    level->narrowed = target->relation;
+    if (count_clauses(merge, "matchKind", "MERGE_WHEN_NOT_MATCHED_BY_SOURCE")) {
+        expression_test(analysis, level, node_get(merge, "joinCondition"));
+        level->has_residual = true;
+    } else {
+        predicate_read(analysis, level, node_get(merge, "joinCondition"));
+        narrowing_solve(analysis, level);
+    }
+    bool has_one_update = count_clauses(merge, "commandType", "CMD_UPDATE") == 1;
+    FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses"))
+        read_merge_clause(analysis, level, target, node_inside(clause), has_one_update);
+    target->relation->is_merged = true; /* RETURNING * starts with the source's columns */
+    read_returning(analysis, level, merge);
+}
