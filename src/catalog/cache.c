@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-enum { SHORTEST_LIFE = 1000000, LONGEST_LIFE = 8000000 }; /* microseconds */
+enum { DOUBTFUL_LIFE = 1000, SHORTEST_LIFE = 1000000, LONGEST_LIFE = 8000000 }; /* microseconds */
 
 /* Two hashes of the context and the name: too wide to collide. */
 typedef struct {
@@ -103,7 +103,7 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
         table_release(table);
         table = table_retain(old->answer.table);
         uint64_t doubled = 2 * (old->answer.expires_at - old->answer.fetched_at);
-        life = doubled ? doubled : life;
+        life = doubled > life ? doubled : life;
         life = life < LONGEST_LIFE ? life : LONGEST_LIFE;
     }
     if (old)
@@ -115,7 +115,7 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
         .table = table,
         .may_write = may_write,
         .fetched_at = view->now,
-        .expires_at = view->now + (is_doubtful ? 0 : life),
+        .expires_at = view->now + (is_doubtful ? DOUBTFUL_LIFE : life),
     };
     HASH_ADD(hh, catalog->by_key, key, sizeof entry->key, entry);
     DL_APPEND(catalog->by_use, entry);
@@ -124,6 +124,6 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
 
 void catalog_trim(Catalog *catalog, size_t spared)
 {
-    while (catalog->bytes > catalog->byte_limit && HASH_COUNT(catalog->by_key) > spared)
+    while (catalog->by_use && catalog->bytes > catalog->byte_limit && HASH_COUNT(catalog->by_key) > spared)
         drop_entry(catalog, catalog->by_use); // NOLINT(clang-analyzer-*): the list's head has moved on
 }

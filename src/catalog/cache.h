@@ -5,7 +5,7 @@
 #include "catalog/catalog.h"
 
 uint64_t catalog_hash_name(uint64_t seed, const CatalogName *name);
-/* Takes over the reference to `table`, which may be NULL. A doubtful answer has expired from the start. */
+/* Takes over the reference to `table`, which may be NULL. A doubtful answer expires at once. */
 void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName *name, const Table *table,
                    bool may_write, bool is_doubtful);
 /* Drops the least recently used answers until the rest fit, but never the latest `spared`. */

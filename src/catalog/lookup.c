@@ -202,6 +202,14 @@ static bool has_hidden_relation(const CatalogLookup *lookup)
     return false;
 }
 
+/* For such a relation, what another session saw is better than nothing, however old. */
+static const Table *table_seen_before(Catalog *catalog, const CatalogView *view, const Name *name)
+{
+    CatalogAnswer old;
+    bool is_known = catalog_find(catalog, &(CatalogView){.context = view->context}, &name->name, &old);
+    return is_known && old.table && old.table->oid == name->relation->oid ? table_retain(old.table) : NULL;
+}
+
 void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view)
 {
     bool is_doubtful = has_hidden_relation(lookup);
@@ -209,6 +217,8 @@ void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const Catalo
         const Table *table = NULL;
         if (name->relation && name->relation->kind)
             table = relation_make_table(&lookup->set, name->relation, name->name.kind == NAME_TABLE_WITH_DEPENDENTS);
+        else if (name->relation)
+            table = table_seen_before(catalog, view, name);
         catalog_store(catalog, view, &name->name, table, name->may_write, is_doubtful || !name->is_answered);
     }
     catalog_trim(catalog, HASH_COUNT(lookup->names));

@@ -172,7 +172,7 @@ static size_t control_character(Text text, unsigned *code)
 
 void rules_append_printable(Buffer *out, Text text)
 {
-    while (text.length) {
+    while (text.data && text.length) {
         unsigned code = 0;
         size_t length = control_character(text, &code);
         if (length)
@@ -250,8 +250,8 @@ static size_t edit_distance(const FoldedName *left, const FoldedName *right)
 
 void rules_offer_name(NearestName *search, const char *candidate)
 {
-    FoldedName written;
-    FoldedName offered;
+    FoldedName written = {0};
+    FoldedName offered = {0};
     rules_lower_name(search->written, &written);
     rules_lower_name(candidate, &offered);
     size_t distance = edit_distance(&written, &offered);
