@@ -14,6 +14,8 @@ static int command_help(int argc, char **argv);
 
 static const Command commands[] = {
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
+    {"init", command_init, "print starter rules from a schema"},
+    {"check", command_check, "check a rules file, and hold it against a schema"},
     {"help", command_help, "show a command's flags and examples"},
 };
 
