@@ -63,13 +63,13 @@ static bool keep(Channel *channel, Buffer *waiting, Text text)
         return true;
     BacklogBudget *budget = channel->host->budget;
     size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
-    void *place =
-        text.length > LARGE_ADDITION && used + text.length > budget->limit ? NULL : buffer_extend(waiting, text.length);
-    if (!place) {
+    bool is_over_budget = text.length > LARGE_ADDITION && used + text.length > budget->limit;
+    if (!is_over_budget)
+        buffer_append_text(waiting, text);
+    if (is_over_budget || waiting->failed) {
         break_off(channel);
         return false;
     }
-    memcpy(place, text.data, text.length);
     atomic_fetch_add_explicit(&budget->used, text.length, memory_order_relaxed);
     return true;
 }

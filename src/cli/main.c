@@ -1,6 +1,7 @@
 /* Finds the command and runs it. */
 #include "base/buffer.h"
 #include "cli/commands.h"
+#include "sql/script.h"
 
 #include <stdio.h>
 
@@ -69,7 +70,7 @@ static int dispatch(int argc, char **argv)
     if (is_help_flag(argv[1]))
         return command_help(argc - 1, argv + 1);
     if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "-V") == 0) {
-        printf("lockgate %s\n", LOCKGATE_VERSION);
+        printf("lockgate %s (PostgreSQL %s grammar)\n", LOCKGATE_VERSION, sql_grammar_version());
         return EXIT_FINE;
     }
     return run_command(argc - 1, argv + 1);
