@@ -188,13 +188,13 @@ static void inherit(Arena *arena, Table *table, const Relation *parent, const Ta
 
 static const Table *flatten(RelationSet *set, Relation *relation, int depth);
 
-static const Column *column_labelled(RelationSet *set, Relation *relation, const char *label, int depth)
+static const Column *column_shown(RelationSet *set, ViewColumn shown, int depth)
 {
-    const Table *table = relation ? flatten(set, relation, depth + 1) : NULL;
+    const Table *table = shown.relation ? flatten(set, shown.relation, depth + 1) : NULL;
     if (!table)
         return NULL;
     FOR_EACH (column, table->columns, table->column_count)
-        if (strcmp(column->label, label) == 0)
+        if (shown.label ? strcmp(column->label, shown.label) == 0 : column->number == shown.number)
             return column;
     return NULL;
 }
@@ -204,9 +204,10 @@ static const Column *column_under(RelationSet *set, const Relation *relation, si
 {
     const View *view = &relation->view;
     if (view->columns)
-        return column_labelled(set, view->columns[index].relation, view->columns[index].label, depth);
+        return column_shown(set, view->columns[index], depth);
     FOR_EACH (source, view->sources, view->source_count) {
-        const Column *column = column_labelled(set, source->relation, relation->own.columns[index].label, depth);
+        ViewColumn namesake = {.relation = source->relation, .label = relation->own.columns[index].label};
+        const Column *column = column_shown(set, namesake, depth);
         if (column)
             return column;
     }

@@ -94,6 +94,7 @@ static void add_request(CatalogLookup *lookup, Request request)
     append_flag(out, "detail", request.parts & PART_DETAIL);
     append_flag(out, "children", request.parts & PART_CHILDREN);
     append_flag(out, "referrers", request.parts & PART_REFERRERS);
+    append_flag(out, "tree", request.parts & PART_TREE);
     buffer_append_char(out, '}');
 }
 
@@ -132,8 +133,10 @@ static void want(CatalogLookup *lookup, Relation *relation, unsigned parts)
     buffer_append(&lookup->queue, (const void *)&relation, sizeof(Relation *));
 }
 
-static void want_related(CatalogLookup *lookup, const Relation *relation)
+static void want_related(CatalogLookup *lookup, Relation *relation)
 {
+    if (relation->view.needs_tree)
+        want(lookup, relation, PART_TREE);
     FOR_EACH (parent, relation->parents.items, relation->parents.count)
         want(lookup, *parent, relation->fetched & PART_DETAIL);
     FOR_EACH (child, relation->children.items, relation->children.count)

@@ -98,7 +98,8 @@
             "SELECT " LIST "(p.refobjid, " NAMES("p.refobjid", "0") ", pg_catalog.pg_table_is_visible(p.refobjid), " \
                             "pg_catalog.has_any_column_privilege(c.relowner, p.refobjid, 'UPDATE')) " \
             "FROM pg_catalog.pg_depend p WHERE p.classid" EQ PG_REWRITE " AND p.objid" EQ "w.oid " \
-            "AND pg_catalog.oideq(p.refclassid, " PG_CLASS ") AND p.refobjid" NE "c.oid) END) " \
+            "AND pg_catalog.oideq(p.refclassid, " PG_CLASS ") AND p.refobjid" NE "c.oid) END, " \
+            "CASE WHEN q.tree THEN w.ev_action::pg_catalog.text END) " \
           "FROM pg_catalog.pg_rewrite w WHERE w.ev_class" EQ "c.oid)"
 
 #define VIEW \
@@ -134,9 +135,9 @@ const char CATALOG_LOOKUP_SQL[] =
       "CASE WHEN q.routine THEN " MAY_WRITE " END, " RELATION ")::pg_catalog.text, 'SQL_ASCII'), 'hex') "
     "FROM (SELECT q.*, CASE WHEN NOT q.routine THEN COALESCE(q.oid, " RESOLVED ") END AS found "
       "FROM (SELECT id, oid, " DECODED("schema") " AS schema, " DECODED("name") " AS name, "
-                   "routine, detail, children, referrers "
+                   "routine, detail, children, referrers, tree "
         "FROM pg_catalog.json_to_recordset($1::pg_catalog.text::pg_catalog.json) "
         "AS (id int, oid pg_catalog.oid, schema pg_catalog.text, name pg_catalog.text, "
-            "routine boolean, detail boolean, children boolean, referrers boolean) "
+            "routine boolean, detail boolean, children boolean, referrers boolean, tree boolean) "
         "WHERE pg_catalog.abs(id)" EQ "id) q OFFSET 0) q";
 // clang-format on

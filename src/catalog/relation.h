@@ -14,7 +14,7 @@
     for (__typeof__(*(array)) *item = (array), *item##_end = item ? item + (count) : item; item != item##_end; item++)
 
 /* What can be asked of a relation. PART_BASICS comes with every answer. */
-enum { PART_BASICS = 1, PART_DETAIL = 2, PART_CHILDREN = 4, PART_REFERRERS = 8 };
+enum { PART_BASICS = 1, PART_DETAIL = 2, PART_CHILDREN = 4, PART_REFERRERS = 8, PART_TREE = 16 };
 
 /* As in pg_trigger.tgtype. */
 enum { EVENT_INSERT = 4, EVENT_DELETE = 8, EVENT_UPDATE = 16, EVENT_INSTEAD = 64 };
@@ -39,7 +39,8 @@ typedef struct {
 /* What one column of a view shows. */
 typedef struct {
     Relation *relation; /* NULL if it is computed */
-    const char *label;
+    const char *label;  /* NULL if it is known by its number */
+    int16_t number;
 } ViewColumn;
 
 typedef struct {
@@ -48,6 +49,7 @@ typedef struct {
     ViewColumn *columns; /* one for each of the relation's, or NULL if the definition could not be read */
     ViewSource *base;    /* if it is a simple view */
     bool is_security_invoker;
+    bool needs_tree; /* the server says that it is simple, but its definition did not show how */
 } View;
 
 struct Relation {

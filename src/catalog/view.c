@@ -105,19 +105,62 @@ static void read_definition(const RelationSet *set, const Spelling *spelling, Te
     script_free(&script);
 }
 
+static bool shows_any_column(const Relation *relation)
+{
+    FOR_EACH (column, relation->view.columns, relation->own.column_count)
+        if (column->relation)
+            return true;
+    return false;
+}
+
+/* For a simple view in newer grammar than the parser's, with column aliases in FROM, or of great length. The server's
+ * stored tree notes the origin of each result column, two braces deep:
+ *
+ *     ({QUERY ... :targetList ({TARGETENTRY ... :resorigtbl 16402 :resorigcol 3 ...} ...) ...})
+ *
+ * In a name, a backslash stands before each brace and space. */
+static void read_tree(RelationSet *set, const char *tree, Relation *relation)
+{
+    static const char table_field[] = " :resorigtbl ";
+    static const char column_field[] = " :resorigcol ";
+    View *view = &relation->view;
+    ViewColumn *columns = ARENA_NEW(&set->arena, ViewColumn, relation->own.column_count);
+    size_t count = 0;
+    int depth = 0;
+    for (const char *at = tree; *at && count < relation->own.column_count; at += *at == '\\' && at[1] ? 2 : 1) {
+        depth += (*at == '{') - (*at == '}');
+        if (depth != 2 || strncmp(at, table_field, strlen(table_field)) != 0)
+            continue;
+        char *end = NULL;
+        ViewSource wanted = {.relation = relation_set_get(set, (uint32_t)strtoul(at + strlen(table_field), &end, 10))};
+        ViewSource *source = bsearch(&wanted, view->sources, view->source_count, sizeof wanted, compare_sources);
+        if (source && strncmp(end, column_field, strlen(column_field)) == 0) {
+            view->base = source;
+            columns[count].relation = source->relation;
+            columns[count].number = (int16_t)strtol(end + strlen(column_field), NULL, 10);
+        }
+        count++;
+    }
+    if (!view->base)
+        return;
+    view->columns = columns;
+    FOR_EACH (source, view->sources, view->source_count)
+        source->is_shown = source == view->base;
+}
+
 void relation_read_view(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer)
 {
     static const unsigned events[] = {
         [COMMAND_UPDATE] = EVENT_UPDATE, [COMMAND_INSERT] = EVENT_INSERT, [COMMAND_DELETE] = EVENT_DELETE};
     const json_t *rules = json_object_get(answer, "rules");
     const json_t *view = json_object_get(answer, "view");
-    const json_t *sources = NULL;
+    const json_t *definition = NULL;
     /* The commands that the server passes to the table underneath by itself. */
     unsigned automatic = (unsigned)answer_integer(AT(view, 0));
     for (size_t i = 0; i < json_array_size(rules); i++) {
         int command = answer_letter(AT(AT(rules, i), 0)) - '0';
         if (command == COMMAND_SELECT)
-            sources = AT(AT(rules, i), 2);
+            definition = AT(rules, i);
         if (command < COMMAND_UPDATE || command > COMMAND_DELETE)
             continue;
         relation->events |= events[command] | EVENT_INSTEAD;
@@ -127,6 +170,9 @@ void relation_read_view(RelationSet *set, Relation *relation, const Spelling *sp
     relation->view = (View){.is_security_invoker = json_is_true(AT(view, 2))};
     if (!json_is_string(AT(view, 1)))
         return;
-    read_sources(set, spelling, sources, &relation->view);
+    read_sources(set, spelling, AT(definition, 2), &relation->view);
     read_definition(set, spelling, text_of(answer_bytes(spelling, AT(view, 1))), automatic != 0, relation);
+    relation->view.needs_tree = automatic != 0 && !shows_any_column(relation);
+    if (relation->view.needs_tree && json_is_string(AT(definition, 3)))
+        read_tree(set, json_string_value(AT(definition, 3)), relation);
 }

@@ -217,6 +217,31 @@ static void simple_views_are_flattened(void **state)
     assert_string_equal(keys_of(table_for(admin, "narrow")), "");
 }
 
+static void a_view_is_flattened_however_its_definition_is_spelled(void **state)
+{
+    db_run(admin, "CREATE TABLE other.t (id int, n int)");
+    const char *definitions[] = {
+        "SELECT a AS k, c AS v FROM t x(a, b, c) ORDER BY b",
+        "SELECT (SELECT n FROM other.t) AS \"} :resorigtbl 1\\\", a AS k, c AS v FROM t x(a, \"{\", c)",
+        formatted("SELECT id AS k, n AS v FROM t WHERE code <> '%070000d'", 0),
+        "SELECT id AS k, n AS v FROM t ORDER BY n FOR UPDATE",
+        "SELECT id AS k, n AS v, (SELECT max(n) FROM other.t) AS top, t AS whole, ctid AS place FROM public.t",
+        "SELECT id AS k, n AS v FROM t WHERE EXISTS (SELECT FROM t o WHERE o.n > t.n) WITH CHECK OPTION",
+        "SELECT n AS v, id AS k, n AS again FROM t WHERE id = n AND code = current_setting('a.b', true)",
+        PQserverVersion(admin) < 160000 ? "SELECT id AS k, n AS v FROM t"
+                                        : "SELECT id AS k, n AS v FROM t WHERE code IS JSON",
+    };
+    FOR_EACH (definition, definitions, COUNT_OF(definitions)) {
+        db_run(admin, "DROP VIEW IF EXISTS v; CREATE VIEW v AS %s", *definition);
+        const Table *table = table_for(admin, "v");
+        if (!table->is_lockable || !text_is(text_of(table_column(table, "v")->base_label), "n"))
+            FAIL("not flattened: %s", *definition);
+        assert_string_equal(keys_of(table), "k");
+        assert_string_equal(relatives_of(table), "v t");
+        assert_string_equal(table->label.schema, "public");
+    }
+}
+
 static void assert_lockable_as_the_server_says(PGconn *connection, const char *name, bool is_lockable)
 {
     assert_int_equal(table_for(connection, name)->is_lockable, is_lockable);
@@ -266,6 +291,11 @@ static void rules_follow_a_view_that_a_trigger_or_rule_makes_writable(void **sta
     assert_string_equal(relatives_of(table), "over_j j t u");
     assert_string_equal(table_column(table, "x")->base_label, "n");
     assert_true(table->update_has_effects && !table->has_rows && !table->is_lockable);
+    db_run(admin, "CREATE VIEW stacked AS SELECT id, n FROM t UNION ALL TABLE u;"
+                  "CREATE TRIGGER g INSTEAD OF UPDATE ON stacked FOR EACH ROW EXECUTE FUNCTION noop()");
+    table = table_for(admin, "stacked");
+    assert_string_equal(relatives_of(table), "stacked t u");
+    assert_string_equal(table_column(table, "n")->base_label, "n");
     table = table_for(admin, "over_r");
     assert_string_equal(relatives_of(table), "over_r r t");
     assert_true(table->delete_has_effects && table->has_rows && !table->is_lockable);
@@ -464,6 +494,7 @@ int main(void)
         TEST(partitions_and_children_share_a_family),
         TEST(cascades_have_effects_and_dependents),
         TEST(simple_views_are_flattened),
+        TEST(a_view_is_flattened_however_its_definition_is_spelled),
         TEST(a_view_locks_with_its_owners_rights),
         TEST(other_relations_have_no_rows_to_lock),
         TEST(rules_follow_a_view_that_a_trigger_or_rule_makes_writable),
