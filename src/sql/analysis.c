@@ -1,6 +1,7 @@
 #include "sql/analysis.h"
 
 #include "base/hash.h"
+#include "sql/encoding.h"
 
 enum { BUDGET_FOR_ANY = 20000, BUDGET_PER_BYTE = 32, BUDGET_LIMIT = 8 << 20, NAMES_PER_STEP = 32 };
 
@@ -65,18 +66,26 @@ static Name *find_name(Analysis *analysis, const char *text)
     return name;
 }
 
+Text analysis_keep_text(Analysis *analysis, Text text)
+{
+    Buffer plain = {0};
+    if (analysis->neutral->is_disguised) {
+        encoding_append_undisguised(&plain, text);
+        text = buffer_text(&plain);
+    }
+    text.data = arena_text(analysis->kept, text);
+    analysis->lacks_memory |= plain.failed;
+    buffer_free(&plain);
+    return text;
+}
+
 const char *analysis_keep_name(Analysis *analysis, const char *name)
 {
     if (!name)
         return NULL;
     Name *entry = find_name(analysis, name);
-    if (!entry->kept) {
-        Buffer plain = {0};
-        neutral_append_plain(&plain, analysis->neutral, text_of(name));
-        entry->kept = arena_text(analysis->kept, buffer_text(&plain));
-        analysis->budget = plain.failed ? 0 : analysis->budget;
-        buffer_free(&plain);
-    }
+    if (!entry->kept)
+        entry->kept = analysis_keep_text(analysis, text_of(name)).data;
     return entry->kept;
 }
 

@@ -116,6 +116,7 @@ typedef struct {
     unsigned uncertainty; /* above 0 where an expression may not run exactly once */
     unsigned row_depth;   /* above 0 inside VALUES, where a slot may stand for many rows */
     bool has_counted_mentions;
+    bool lacks_memory;
     Node *statement;
     Level *root; /* NULL if it holds no query */
 } Analysis;
@@ -126,6 +127,8 @@ void analysis_free(Analysis *analysis);
 /* False once the budget is spent. */
 bool analysis_spend(Analysis *analysis, size_t steps);
 void list_add(Analysis *analysis, List *list, void *item);
+/* A part of the neutral text, in the client's encoding and the shape's arena. */
+Text analysis_keep_text(Analysis *analysis, Text text);
 /* A name from the tree, in the client's encoding and the shape's arena. Equal names give one pointer; NULL gives NULL.
  */
 const char *analysis_keep_name(Analysis *analysis, const char *name);

@@ -183,14 +183,18 @@ static void read_discard(Analysis *analysis, const Node *discard)
     analysis->facts->changes_schema = node_is(discard, "target", "DISCARD_TEMP");
 }
 
-static bool analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement);
+typedef enum { OUTCOME_READ, OUTCOME_UNREADABLE, OUTCOME_NO_MEMORY } Outcome;
+
+static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement);
 
 static void read_prepare(Analysis *analysis, const Node *prepare)
 {
     Facts *prepared = ARENA_NEW(analysis->kept, Facts, 1);
     set_kind(analysis, STATEMENT_PREPARE, node_string(prepare, "name"));
     analysis->facts->prepared = prepared;
-    if (!analyse(prepared, analysis->kept, analysis->neutral, node_get(prepare, "query")))
+    Outcome outcome = analyse(prepared, analysis->kept, analysis->neutral, node_get(prepare, "query"));
+    analysis->lacks_memory |= outcome == OUTCOME_NO_MEMORY;
+    if (outcome == OUTCOME_UNREADABLE)
         analysis->budget = 0;
 }
 
@@ -283,17 +287,17 @@ static void read_command(Analysis *analysis, Node *statement)
         read_other(analysis->facts, kind, node_inside(statement));
 }
 
-/* False if it took more work than the text's size allows. */
-static bool analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement)
+static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement)
 {
     Analysis analysis;
     analysis_start(&analysis, facts, arena, neutral);
     analysis.statement = statement;
     read_command(&analysis, statement);
     summary_write(&analysis);
-    bool is_complete = analysis.budget > 0;
     analysis_free(&analysis);
-    return is_complete;
+    if (analysis.lacks_memory)
+        return OUTCOME_NO_MEMORY;
+    return analysis.budget ? OUTCOME_READ : OUTCOME_UNREADABLE;
 }
 
 static Facts guess_from_words(Text text)
@@ -322,11 +326,15 @@ bool commands_read(Facts *facts, Arena *arena, const Neutral *neutral, bool may_
         return true;
     }
     Tree tree = {0};
-    bool has_memory = !may_parse || tree_parse(&tree, neutral);
-    if (!has_memory || !tree.statement || !analyse(facts, arena, &tree.neutral, tree.statement)) {
+    Outcome outcome = OUTCOME_UNREADABLE;
+    if (may_parse && !tree_parse(&tree, neutral))
+        outcome = OUTCOME_NO_MEMORY;
+    else if (tree.statement)
+        outcome = analyse(facts, arena, &tree.neutral, tree.statement);
+    if (outcome != OUTCOME_READ) {
         arena_free(arena);
         *facts = guess_from_words(neutral->text);
     }
     tree_free(&tree);
-    return has_memory;
+    return outcome != OUTCOME_NO_MEMORY;
 }

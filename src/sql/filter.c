@@ -49,13 +49,7 @@ static bool may_be_typed_elsewhere(const Analysis *analysis, const Level *level,
 
 static Text keep_text(Analysis *analysis, size_t start, size_t end)
 {
-    const Neutral *neutral = analysis->neutral;
-    Buffer plain = {0};
-    neutral_append_plain(&plain, neutral, text_slice(neutral->text, start, end));
-    Text kept = {arena_text(analysis->kept, buffer_text(&plain)), plain.length};
-    analysis->budget = plain.failed ? 0 : analysis->budget;
-    buffer_free(&plain);
-    return kept;
+    return analysis_keep_text(analysis, text_slice(analysis->neutral->text, start, end));
 }
 
 static void write_fragments(Analysis *analysis, const Level *level, Access *access, size_t table)

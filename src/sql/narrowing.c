@@ -34,7 +34,8 @@ static void make_same(Analysis *analysis, Column *left, Column *right)
     right->same = after_left;
 }
 
-/* Of a guess's candidates only one exists, so it does no harm to call them equal. */
+/* Of a guess's candidates only one exists, so it does no harm to call them equal. But the column that an outer join
+ * merges exists on both sides, and is not the nullable side's. */
 static Column *own_source(Analysis *analysis, const Level *level, const Column *value)
 {
     Column *first = NULL;
@@ -42,6 +43,8 @@ static Column *own_source(Analysis *analysis, const Level *level, const Column *
         return NULL;
     FOR_EACH_IN (Column, source, value->sources) {
         Column *own = narrowing_own_column(analysis, level, source);
+        if (own && value->is_guess && own->relation->is_merged && own->relation->is_nullable)
+            continue;
         if (own && first)
             make_same(analysis, own, first);
         first = first ? first : own;

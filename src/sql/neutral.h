@@ -42,12 +42,11 @@ bool neutral_word_is_among(Text word, const char *list);
 /* 1 for an opening parenthesis or bracket, -1 for a closing one, otherwise 0. */
 int neutral_nesting_of(Text word);
 
-/* Appends a part of it in the client's encoding. */
-void neutral_append_plain(Buffer *out, const Neutral *neutral, Text part);
-/* Appends about `limit` bytes at most, with $1, $2, ... for the slots. */
+/* Appends about `limit` bytes at most, in the client's encoding, with $1, $2, ... for the slots. */
 void neutral_append_numbered(Buffer *out, const Neutral *neutral, size_t limit);
 
-/* What parsing will cost, in bytes of ordinary SQL; any figure above `limit` may stand for a larger one. */
+/* What parsing will cost, in bytes of ordinary SQL; any figure above `limit` may stand for a larger one.
+ * SIZE_MAX if memory ran out. */
 size_t neutral_parse_cost(const Neutral *neutral, size_t limit);
 
 #endif

@@ -278,6 +278,7 @@ static void unite_arms(Reader *reader, const List *arms, size_t count)
     tuples->is_list = true;
     if (tuples->height)
         memcpy(tuples->operands, operands.data, tuples->height * tuples->width * sizeof(Operand));
+    analysis->lacks_memory |= operands.failed;
     buffer_free(&operands);
     add_tuples(reader, tuples);
 }

@@ -52,8 +52,9 @@ Shape *shape_new(ShapeKey key, const Neutral *neutral)
     entry->shape = (Shape){.id = key.id, .text = entry->text, .facts = &entry->facts};
     entry->check = key.check;
     entry->references = 1;
-    bool may_parse = !neutral->is_unterminated && neutral_parse_cost(neutral, SHAPE_COST_LIMIT) <= SHAPE_COST_LIMIT;
-    bool is_made = !text.failed && commands_read(&entry->facts, &entry->arena, neutral, may_parse);
+    size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
+    bool may_parse = !neutral->is_unterminated && cost <= SHAPE_COST_LIMIT;
+    bool is_made = !text.failed && cost != SIZE_MAX && commands_read(&entry->facts, &entry->arena, neutral, may_parse);
     entry->size = sizeof *entry + text.length + entry->arena.size + ATTACHMENT_ALLOWANCE;
     buffer_free(&text);
     if (is_made)

@@ -64,6 +64,7 @@ static Access keep_access(Analysis *analysis, const Target *target)
 {
     Access access = target->access;
     apply_levels(analysis, &access, target->relation);
+    access.filter_count = access.has_filter ? access.filter_count : 0;
     access.is_main &= !analysis->facts->is_wrapped && analysis->facts->kind != STATEMENT_DECLARE;
     access.conditions = keep_items(analysis, &target->conditions, sizeof(Condition), &access.condition_count);
     FOR_EACH (condition, access.conditions, access.condition_count)

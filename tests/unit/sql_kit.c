@@ -1,5 +1,7 @@
 #include "tests/unit/sql_kit.h"
 
+#include "tests/support/basics.h"
+
 typedef struct {
     Buffer *out;
     const Statement *statement;
@@ -229,4 +231,35 @@ static void put_facts(const Printer *printer, const Facts *facts)
 void sql_describe(Buffer *out, const Statement *statement)
 {
     put_facts(&(Printer){out, statement}, statement->shape->facts);
+}
+
+void sql_check(const SqlCase *cases, size_t count, Dialect dialect,
+               void (*describe)(Buffer *out, const Statement *statement))
+{
+    ShapeCache *cache = shape_cache_new(1 << 20);
+    Script script = {0};
+    Buffer found = {0};
+    size_t wrong = 0;
+    FOR_EACH (item, cases, count) {
+        assert_true(sql_read(&script, cache, text_of(item->sql), dialect));
+        buffer_clear(&found);
+        FOR_EACH (statement, script.statements, script.count) {
+            buffer_append_string(&found, statement == script.statements ? "" : " ; ");
+            describe(&found, statement);
+        }
+        if (strcmp(buffer_string(&found), item->expected) != 0) {
+            print_error("%.500s\n  expected: %s\n  found:    %.500s\n", item->sql, item->expected,
+                        buffer_string(&found));
+            wrong++;
+        }
+    }
+    buffer_free(&found);
+    script_free(&script);
+    shape_cache_free(cache);
+    assert_int_equal(wrong, 0);
+}
+
+void sql_check_facts(const SqlCase *cases, size_t count)
+{
+    sql_check(cases, count, (Dialect){0}, sql_describe);
 }

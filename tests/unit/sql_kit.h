@@ -12,4 +12,13 @@ void sql_append_filter(Buffer *out, const Statement *statement, const Access *ac
 /* Reads as a session does: quickly if it can. */
 MUST_CHECK bool sql_read(Script *script, ShapeCache *cache, Text text, Dialect dialect);
 
+typedef struct {
+    const char *sql, *expected;
+} SqlCase;
+
+/* Fails the test unless `describe` gives what is expected for each case's statements, joined by " ; ". */
+void sql_check(const SqlCase *cases, size_t count, Dialect dialect,
+               void (*describe)(Buffer *out, const Statement *statement));
+void sql_check_facts(const SqlCase *cases, size_t count);
+
 #endif
