@@ -140,6 +140,44 @@ static void the_upstreams_certificate_is_checked_as_libpq_would(void **state)
     }
 }
 
+static void an_address_may_be_the_common_name_of_the_upstreams_certificate(void **state)
+{
+    const char *folder = scratch_folder();
+    TestCertificate named = {formatted("%s/crt", folder), formatted("%s/key", folder)};
+    run_ok("openssl req -x509 -nodes -subj /CN=127.0.0.1 -newkey ed25519 -out %s -keyout %s", named.certificate,
+           named.key);
+    Lockgate inner = start("", &named, "");
+    Lockgate outer = lockgate_start(
+        (LockgateOptions){.upstream = formatted("postgresql://127.0.0.1:%d?sslmode=verify-full&sslrootcert=%s",
+                                                inner.port, named.certificate)});
+    assert_string_equal(log_in(&outer, ""), "plain/tls");
+    lockgate_stop(&outer);
+    lockgate_stop(&inner);
+}
+
+static void a_revoked_upstream_certificate_is_refused(void **state)
+{
+    const char *folder = scratch_folder();
+    const char *authority =
+        formatted("openssl ca -config ca.cnf -cert %s -keyfile %s -md sha256", server.tls.certificate, server.tls.key);
+    file_put(formatted("%s/ca.cnf", folder), "[ca]\ndefault_ca = test\n[test]\ndatabase = index\n");
+    run_ok("cd %s && touch index && %s -revoke %s && %s -gencrl -crldays 1 -out crl", folder, authority,
+           server.tls.certificate, authority);
+    Lockgate proxy = start(formatted("sslrootcert=%s&sslcrl=%s/crl", server.tls.certificate, folder), NULL, "");
+    assert_contains(log_in(&proxy, ""), "certificate revoked");
+    lockgate_stop(&proxy);
+}
+
+static void lockgate_shows_its_own_certificate_to_a_server_that_wants_one(void **state)
+{
+    Lockgate proxy = start("", NULL, "");
+    assert_contains(log_in(&proxy, "user=certified"), "requires a valid client certificate");
+    lockgate_stop(&proxy);
+    proxy = start(formatted("sslcert=%s&sslkey=%s", own.certificate, own.key), NULL, "");
+    assert_string_equal(log_in(&proxy, "user=certified"), "plain/tls");
+    lockgate_stop(&proxy);
+}
+
 static void allow_moves_up_to_tls_but_prefer_never_moves_down(void **state)
 {
     Lockgate proxy = start("sslmode=allow", NULL, "");
@@ -265,6 +303,9 @@ int main(void)
         cmocka_unit_test(password_login_never_asks_for_a_password_outside_tls),
         cmocka_unit_test(a_client_can_verify_lockgates_certificate),
         cmocka_unit_test(the_upstreams_certificate_is_checked_as_libpq_would),
+        cmocka_unit_test(an_address_may_be_the_common_name_of_the_upstreams_certificate),
+        cmocka_unit_test(a_revoked_upstream_certificate_is_refused),
+        cmocka_unit_test(lockgate_shows_its_own_certificate_to_a_server_that_wants_one),
         cmocka_unit_test(allow_moves_up_to_tls_but_prefer_never_moves_down),
         cmocka_unit_test(an_upstream_that_declines_tls_or_says_too_much_gets_no_startup_message),
         cmocka_unit_test(direct_tls_needs_the_postgresql_alpn),
@@ -275,18 +316,20 @@ int main(void)
     };
     signal(SIGPIPE, SIG_IGN);
     own = certificate_make();
-    server = postgres_start((PostgresOptions){.settings = "listen_addresses = '127.0.0.1,127.0.0.2'",
-                                              .hba = "host all scram,accented,prohibited all scram-sha-256\n"
-                                                     "host all md5 all md5\n"
-                                                     "host all clear all password\n"
-                                                     "hostnossl all tls_only all reject\n"
-                                                     "hostssl all plain_only all reject",
-                                              .tls = true});
+    server = postgres_start((PostgresOptions){
+        .settings = formatted("listen_addresses = '127.0.0.1,127.0.0.2'\nssl_ca_file = '%s'", own.certificate),
+        .hba = "host all scram,accented,prohibited all scram-sha-256\n"
+               "host all md5 all md5\n"
+               "hostssl all certified all trust clientcert=verify-ca\n"
+               "host all clear all password\n"
+               "hostnossl all tls_only all reject\n"
+               "hostssl all plain_only all reject",
+        .tls = true});
     PGconn *db = db_connect(server.port);
     db_run(db,
            "CREATE USER scram PASSWORD 'secret'; CREATE USER clear PASSWORD 'secret';"
            "CREATE USER accented PASSWORD 'caf\xc3\xa9\xe2\x85\xa8'; CREATE USER prohibited PASSWORD '\xc3\xa9\x07';"
-           "CREATE USER tls_only; CREATE USER plain_only;"
+           "CREATE USER tls_only; CREATE USER plain_only; CREATE USER certified;"
            "SET password_encryption = md5; CREATE USER md5 PASSWORD 'secret'");
     PQfinish(db);
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -130,6 +130,17 @@ static void by_default_it_listens_on_loopback_only(void **state)
     lockgate_stop(&proxy);
 }
 
+/* Here, because no name server can be reached from the namespace. */
+static void a_name_that_does_not_resolve_fails_the_login_and_not_the_start(void **state)
+{
+    if (!has_namespace)
+        skip();
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream = "postgresql://db.invalid"});
+    assert_contains(log_in(&proxy, ""), "cannot connect to the upstream server");
+    lockgate_wait_for_message(&proxy, "upstream server at db.invalid:5432");
+    lockgate_stop(&proxy);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -138,6 +149,7 @@ int main(void)
         cmocka_unit_test(with_a_certificate_a_remote_client_needs_tls_but_its_cancel_does_not),
         cmocka_unit_test(flags_lift_both_refusals),
         cmocka_unit_test(by_default_it_listens_on_loopback_only),
+        cmocka_unit_test(a_name_that_does_not_resolve_fails_the_login_and_not_the_start),
     };
     has_namespace = enter_network_namespace();
     if (has_namespace) {
