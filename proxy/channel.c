@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 enum {
-    SCARCE_READ_SIZE = 4 << 10,
+    SMALL_READ_SIZE = 4 << 10,
     LARGE_ADDITION = 2 * CHANNEL_READ_SIZE, /* more than one read brings: a message that was collected whole */
     SEAL_SIZE = CHANNEL_READ_SIZE,
     LINGER_MS = 5000,
@@ -305,7 +305,8 @@ static bool receive(Channel *channel)
 {
     ChannelHost *host = channel->host;
     bool is_scarce = atomic_load_explicit(&host->budget->used, memory_order_relaxed) >= host->budget->limit;
-    ssize_t size = recv(channel->fd, host->received, is_scarce ? SCARCE_READ_SIZE : CHANNEL_READ_SIZE, 0);
+    size_t room = is_scarce || channel->is_secret ? SMALL_READ_SIZE : CHANNEL_READ_SIZE;
+    ssize_t size = recv(channel->fd, host->received, room, 0);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (size <= 0)

@@ -65,7 +65,7 @@ void channel_close(Channel *channel);
 /* Takes over `tls`. `early` is the start of the handshake, if that came already; only then may events follow at once.
  */
 void channel_start_tls(Channel *channel, Tls *tls, Text early);
-/* While this is on, every copy of the input is wiped after `on_input`. */
+/* For the login: while this is on, reads are small, and every copy of the input is wiped after `on_input`. */
 void channel_set_secret(Channel *channel, bool is_secret);
 /* A peer that hangs up is read to its end even so. */
 void channel_pause(Channel *channel, bool is_paused);

@@ -147,20 +147,22 @@ static bool pass_answer(Connection *connection)
 {
     Login *login = connection->login;
     Message message = first_message(&login->from_client);
-    if (message.state != MESSAGE_INCOMPLETE && authentication_wants(&login->authentication, message.type)) {
-        if (message.type == 'X') {
-            connection_close(connection);
-            return false;
-        }
-        if (message.state == MESSAGE_INVALID)
-            login->authentication.refusal = &too_long;
-        else
-            authentication_from_client(&login->authentication, message.type, message.body);
-        if (!settle(connection))
-            return false;
-        buffer_drop_front(&login->from_client, WIRE_HEADER_SIZE + message.body.length);
+    bool is_wanted = authentication_wants(&login->authentication, message.type);
+    /* What comes early stays in the socket, so that a client costs little until it has logged in. */
+    channel_pause(connection->client, login->from_client.length && !is_wanted);
+    if (!is_wanted || message.state == MESSAGE_INCOMPLETE)
+        return true;
+    if (message.type == 'X') {
+        connection_close(connection);
+        return false;
     }
-    channel_pause(connection->client, login->from_client.length > MAX_MESSAGE_SIZE);
+    if (message.state == MESSAGE_INVALID)
+        login->authentication.refusal = &too_long;
+    else
+        authentication_from_client(&login->authentication, message.type, message.body);
+    if (!settle(connection))
+        return false;
+    buffer_drop_front(&login->from_client, WIRE_HEADER_SIZE + message.body.length);
     return true;
 }
 

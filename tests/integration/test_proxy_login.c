@@ -258,10 +258,24 @@ static void a_query_sent_with_the_password_runs_after_the_login(void **state)
     RawClient client = raw_open(proxy.port);
     raw_put_startup(&client, "clear", "postgres");
     wire_put_message(&client.out, 'p', LITERAL("secret\0"));
-    raw_put_query(&client, "SELECT 1");
+    raw_put_query(&client, formatted("SELECT %30000d", 1));
     assert_contains(raw_read_until(&client, 'Z'), "KZ");
     assert_string_equal(raw_read_until(&client, 'Z'), "TDCZ");
     raw_close(&client);
+    lockgate_stop(&proxy);
+}
+
+static void a_password_message_may_be_as_long_as_the_server_allows_and_no_longer(void **state)
+{
+    Lockgate proxy = start("", NULL, "");
+    for (int length = 65000; length <= 66000; length += 1000) {
+        RawClient client = raw_open(proxy.port);
+        raw_put_startup(&client, "clear", "postgres");
+        wire_put_message(&client.out, 'p', (Text){formatted("%*d", length, 1), (size_t)length + 1});
+        assert_string_equal(raw_read_until(&client, 'Z'), "RE");
+        assert_string_equal(client.sqlstate, length == 65000 ? "28P01" : "08P01");
+        raw_close(&client);
+    }
     lockgate_stop(&proxy);
 }
 
@@ -311,6 +325,7 @@ int main(void)
         cmocka_unit_test(direct_tls_needs_the_postgresql_alpn),
         cmocka_unit_test(plain_text_sent_along_with_an_ssl_request_is_refused),
         cmocka_unit_test(a_query_sent_with_the_password_runs_after_the_login),
+        cmocka_unit_test(a_password_message_may_be_as_long_as_the_server_allows_and_no_longer),
         cmocka_unit_test(large_messages_pass_whole_through_tls_on_both_sides),
         cmocka_unit_test(a_certificate_that_cannot_be_used_stops_the_start),
     };
