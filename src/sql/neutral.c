@@ -117,8 +117,10 @@ static size_t weigh_row_assignments(Text text, size_t at, size_t limit)
 size_t neutral_parse_cost(const Neutral *neutral, size_t limit)
 {
     Text text = neutral->text;
-    for (size_t at = 0; at < text.length && text.length <= limit;)
-        if (text_is_ignoring_case(neutral_next_word(text, &at), "set"))
-            return weigh_row_assignments(text, at, limit);
-    return text.length;
+    size_t by_words = 0, after_set = 0;
+    for (size_t at = 0; at < text.length && text.length <= limit; by_words += COST_OF_A_WORD)
+        if (text_is_ignoring_case(neutral_next_word(text, &at), "set") && !after_set)
+            after_set = at;
+    size_t by_bytes = after_set ? weigh_row_assignments(text, after_set, limit) : text.length;
+    return by_bytes > by_words ? by_bytes : by_words;
 }

@@ -45,6 +45,9 @@ int neutral_nesting_of(Text word);
 /* Appends about `limit` bytes at most, in the client's encoding, with $1, $2, ... for the slots. */
 void neutral_append_numbered(Buffer *out, const Neutral *neutral, size_t limit);
 
+/* The least that a word or sign costs, however short it is. */
+enum { COST_OF_A_WORD = 3 };
+
 /* What parsing will cost, in bytes of ordinary SQL; any figure above `limit` may stand for a larger one.
  * SIZE_MAX if memory ran out. */
 size_t neutral_parse_cost(const Neutral *neutral, size_t limit);

@@ -8,8 +8,8 @@
 enum {
     LONGEST_TEXT = 8 << 10,
     ATTACHMENT_ALLOWANCE = 1 << 10,
-    /* The parser recurses once for each term of a+a+a+..., with frames of about 130 bytes. */
-    STACK_PER_BYTE = 160,
+    /* The parser can recurse once for each word, with frames of about 130 bytes. */
+    STACK_PER_WORD = 256,
     STACK_FOR_ANALYSIS = 8 << 20,
 };
 
@@ -40,7 +40,8 @@ ShapeKey shape_key_of(const Neutral *neutral)
 
 size_t shape_stack_size(const Neutral *neutral)
 {
-    return STACK_FOR_ANALYSIS + (neutral->text.length > SHAPE_COST_LIMIT ? 0 : neutral->text.length * STACK_PER_BYTE);
+    size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
+    return STACK_FOR_ANALYSIS + (cost > SHAPE_COST_LIMIT ? 0 : cost / COST_OF_A_WORD * STACK_PER_WORD);
 }
 
 Shape *shape_new(ShapeKey key, const Neutral *neutral)

@@ -25,7 +25,8 @@ void splitter_start(Splitter *splitter, Script *script, Text text, Dialect diale
         .script = script,
         .text = text,
         .dialect = dialect,
-        .lexer = {encoding_mask(dialect.encoding, text, &script->mask), dialect.has_backslash_escapes},
+        .lexer = {.text = encoding_mask(dialect.encoding, text, &script->mask),
+                  .has_backslash_escapes = dialect.has_backslash_escapes},
         .disguises = encoding_needs_disguise(dialect.encoding, text),
     };
 }

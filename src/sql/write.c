@@ -180,6 +180,8 @@ void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
     bool has_one_update = count_clauses(merge, "commandType", "CMD_UPDATE") == 1;
     FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses"))
         read_merge_clause(analysis, level, target, node_inside(clause), has_one_update);
-    target->relation->is_merged = true; /* RETURNING * starts with the source's columns */
+    /* RETURNING * starts with the source's columns. */
+    FOR_EACH_IN (Relation, relation, level->relations)
+        relation->is_merged = true;
     read_returning(analysis, level, merge);
 }

@@ -222,6 +222,21 @@ static void filters_are_given_only_where_they_can_run_again(void **state)
     sql_check_facts(cases, COUNT_OF(cases));
 }
 
+static void newer_syntax_is_read_where_the_grammar_has_it(void **state)
+{
+    SqlCase cases[] = {
+        {"MERGE INTO t USING s ON t.id = 1 WHEN NOT MATCHED BY SOURCE THEN UPDATE SET n = 0 RETURNING t.n, *",
+         "query | t updates main other n:overwrite=0 returns(* n) tests(id) | s other returns(*) | out 0.n ?*"},
+        {"WITH m AS (MERGE INTO t USING s ON t.id = 1 WHEN MATCHED THEN DELETE RETURNING t.n) SELECT n FROM m",
+         "query | t deletes key(id)[1] other returns(n) tests(id) equal(id) | s other | out 0.n"},
+        {"SELECT t.n, j.a FROM t, JSON_TABLE(t.doc, '$' COLUMNS (a int PATH '$.a')) j WHERE t.id = 1",
+         "query | t top key(id)[1] other returns(n doc) tests(id) equal(id) | out 0.n ?"},
+    };
+    FOR_EACH (item, cases, strcmp(sql_grammar_version(), "17") < 0 ? COUNT_OF(cases) : 0)
+        item->expected = "unreadable";
+    sql_check_facts(cases, COUNT_OF(cases));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -231,6 +246,7 @@ int main(void)
         cmocka_unit_test(updates_give_their_rows),
         cmocka_unit_test(inserts_and_merges_give_what_they_offer),
         cmocka_unit_test(filters_are_given_only_where_they_can_run_again),
+        cmocka_unit_test(newer_syntax_is_read_where_the_grammar_has_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,6 @@
+TRUNCATE a, ONLY s.b CASCADE;
+CREATE TEMP TABLE t (a int);
+REINDEX TABLE CONCURRENTLY t;
+GRANT ALL ON t TO bob;
+ALTER nonsense;
+/* nothing */ ;;
