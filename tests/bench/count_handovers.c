@@ -41,8 +41,10 @@ static void note_taking(const volatile void *lock)
         return original(lock); \
     }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library uses reserved names
 COUNTED(pthread_mutex_lock, pthread_mutex_t)
 COUNTED(pthread_mutex_trylock, pthread_mutex_t)
 COUNTED(pthread_rwlock_rdlock, pthread_rwlock_t)
 COUNTED(pthread_rwlock_wrlock, pthread_rwlock_t)
 COUNTED(pthread_spin_lock, pthread_spinlock_t)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
