@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "sql/encoding.h"
 
-enum { BUDGET_FOR_ANY = 20000, BUDGET_PER_BYTE = 32, BUDGET_LIMIT = 8 << 20, NAMES_PER_STEP = 32 };
+enum { NAMES_PER_STEP = 32 };
 
 typedef struct Name {
     const char *kept;
@@ -11,14 +11,13 @@ typedef struct Name {
     UT_hash_handle hh;
 } Name;
 
-void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral)
+void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral, size_t budget)
 {
-    size_t budget = BUDGET_FOR_ANY + BUDGET_PER_BYTE * neutral->text.length;
     *analysis = (Analysis){
         .facts = facts,
         .kept = kept,
         .neutral = neutral,
-        .budget = budget < BUDGET_LIMIT ? budget : BUDGET_LIMIT,
+        .budget = budget,
         .first_parameter = SIZE_MAX,
     };
     for (size_t slot = 0; slot < neutral->slot_count; slot++) {

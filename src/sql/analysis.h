@@ -5,7 +5,7 @@
  *         Column     made on first mention; points at the Columns that it is computed from
  *
  * Work that could outgrow the text is charged to a budget. Once that is spent, every step does the least it can, and
- * the statement ends up unreadable. */
+ * the result is thrown away. */
 #ifndef LOCKGATE_SQL_ANALYSIS_H
 #define LOCKGATE_SQL_ANALYSIS_H
 
@@ -122,7 +122,7 @@ typedef struct {
 } Analysis;
 
 /* analysis.c */
-void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral);
+void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral, size_t budget);
 void analysis_free(Analysis *analysis);
 /* False once the budget is spent. */
 bool analysis_spend(Analysis *analysis, size_t steps);

@@ -6,6 +6,9 @@
 
 enum { CURSOR_WITH_HOLD = 0x20 };
 
+/* In steps of the analysis. */
+enum { BUDGET_PER_BYTE = 16, QUICK_BUDGET = 1000, SLOW_BUDGET = 2 << 20, BUDGET_LIMIT = 8 << 20 };
+
 static const char QUERIES[] = "SelectStmt InsertStmt UpdateStmt DeleteStmt MergeStmt ";
 
 static void read_command(Analysis *analysis, Node *statement);
@@ -183,18 +186,19 @@ static void read_discard(Analysis *analysis, const Node *discard)
     analysis->facts->changes_schema = node_is(discard, "target", "DISCARD_TEMP");
 }
 
-typedef enum { OUTCOME_READ, OUTCOME_UNREADABLE, OUTCOME_NO_MEMORY } Outcome;
+typedef enum { OUTCOME_READ, OUTCOME_UNPARSED, OUTCOME_OVER_BUDGET, OUTCOME_NO_MEMORY } Outcome;
 
-static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement);
+static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement, size_t budget);
 
 static void read_prepare(Analysis *analysis, const Node *prepare)
 {
     Facts *prepared = ARENA_NEW(analysis->kept, Facts, 1);
     set_kind(analysis, STATEMENT_PREPARE, node_string(prepare, "name"));
     analysis->facts->prepared = prepared;
-    Outcome outcome = analyse(prepared, analysis->kept, analysis->neutral, node_get(prepare, "query"));
+    Outcome outcome =
+        analyse(prepared, analysis->kept, analysis->neutral, node_get(prepare, "query"), analysis->budget);
     analysis->lacks_memory |= outcome == OUTCOME_NO_MEMORY;
-    if (outcome == OUTCOME_UNREADABLE)
+    if (outcome == OUTCOME_OVER_BUDGET)
         analysis->budget = 0;
 }
 
@@ -287,17 +291,17 @@ static void read_command(Analysis *analysis, Node *statement)
         read_other(analysis->facts, kind, node_inside(statement));
 }
 
-static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement)
+static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node *statement, size_t budget)
 {
     Analysis analysis;
-    analysis_start(&analysis, facts, arena, neutral);
+    analysis_start(&analysis, facts, arena, neutral, budget);
     analysis.statement = statement;
     read_command(&analysis, statement);
     summary_write(&analysis);
     analysis_free(&analysis);
     if (analysis.lacks_memory)
         return OUTCOME_NO_MEMORY;
-    return analysis.budget ? OUTCOME_READ : OUTCOME_UNREADABLE;
+    return analysis.budget ? OUTCOME_READ : OUTCOME_OVER_BUDGET;
 }
 
 static Facts guess_from_words(Text text)
@@ -319,22 +323,25 @@ static Facts guess_from_words(Text text)
     return facts;
 }
 
-bool commands_read(Facts *facts, Arena *arena, const Neutral *neutral, bool may_parse)
+ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, Effort effort)
 {
     if (!neutral->text.length) {
         facts->kind = STATEMENT_EMPTY;
-        return true;
+        return SCRIPT_READ;
     }
     Tree tree = {0};
-    Outcome outcome = OUTCOME_UNREADABLE;
-    if (may_parse && !tree_parse(&tree, neutral))
+    size_t budget = (effort == EFFORT_QUICK ? QUICK_BUDGET : SLOW_BUDGET) + BUDGET_PER_BYTE * neutral->text.length;
+    Outcome outcome = OUTCOME_UNPARSED;
+    if (effort != EFFORT_NONE && !tree_parse(&tree, neutral))
         outcome = OUTCOME_NO_MEMORY;
     else if (tree.statement)
-        outcome = analyse(facts, arena, &tree.neutral, tree.statement);
+        outcome = analyse(facts, arena, &tree.neutral, tree.statement, budget < BUDGET_LIMIT ? budget : BUDGET_LIMIT);
     if (outcome != OUTCOME_READ) {
         arena_free(arena);
         *facts = guess_from_words(neutral->text);
     }
     tree_free(&tree);
-    return outcome != OUTCOME_NO_MEMORY;
+    if (outcome == OUTCOME_NO_MEMORY)
+        return SCRIPT_NO_MEMORY;
+    return outcome == OUTCOME_OVER_BUDGET && effort == EFFORT_QUICK ? SCRIPT_TOO_SLOW : SCRIPT_READ;
 }

@@ -5,8 +5,13 @@
 #include "base/arena.h"
 #include "sql/neutral.h"
 
-/* What the facts point at goes into the empty `arena`. Without `may_parse` the statement is unreadable. False if memory
- * ran out. */
-MUST_CHECK bool commands_read(Facts *facts, Arena *arena, const Neutral *neutral, bool may_parse);
+typedef enum {
+    EFFORT_NONE, /* it is not parsed, and so unreadable */
+    EFFORT_QUICK,
+    EFFORT_FULL,
+} Effort;
+
+/* What the facts point at goes into the empty `arena`. */
+MUST_CHECK ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, Effort effort);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct {
 
 static Text text_of_constant(const Statement *statement, const Constant *constant)
 {
-    return text_slice(statement->text, constant->offset, (size_t)constant->offset + constant->length);
+    return (Text){statement->text.data + constant->offset, constant->length};
 }
 
 uint32_t statement_parameter_number(const Statement *statement, const Constant *constant)

@@ -48,8 +48,9 @@ int neutral_nesting_of(Text word)
     return (first == '(' || first == '[') - (first == ')' || first == ']');
 }
 
-static void append_plain(Buffer *out, const Neutral *neutral, Text part)
+static void append_plain(Buffer *out, const Neutral *neutral, size_t start, size_t end)
 {
+    Text part = {neutral->text.data + start, end - start};
     if (neutral->is_disguised)
         encoding_append_undisguised(out, part);
     else
@@ -65,14 +66,14 @@ void neutral_append_numbered(Buffer *out, const Neutral *neutral, size_t limit)
     size_t at = 0;
     for (size_t slot = 0; slot < neutral->slot_count && neutral->places[slot] < end; slot++) {
         size_t place = neutral->places[slot];
-        append_plain(out, neutral, text_slice(text, at, place));
+        append_plain(out, neutral, at, place);
         buffer_printf(out, place && lexer_is_word_byte(text.data[place - 1]) ? " $%zu" : "$%zu", slot + 1);
         at = place + MARKER_SIZE;
         if (lexer_is_word_byte(lexer_byte_at(text, at)))
             buffer_append_char(out, ' ');
     }
     if (at < end)
-        append_plain(out, neutral, text_slice(text, at, end));
+        append_plain(out, neutral, at, end);
     if (end < text.length)
         buffer_append_string(out, "...");
 }

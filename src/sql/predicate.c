@@ -274,9 +274,10 @@ static void unite_arms(Reader *reader, const List *arms, size_t count)
     }
     size_t height = columns.count && !operands.failed ? BUFFER_COUNT(&operands, Operand) / columns.count : 0;
     Tuples *tuples = tuples_new(analysis, columns.count, height);
-    tuples->columns = (Column **)columns.items;
+    FOR_EACH_IN (Column, column, columns)
+        tuples->columns[column_index] = column;
     tuples->is_list = true;
-    if (tuples->height)
+    if (tuples->height && operands.data)
         memcpy(tuples->operands, operands.data, tuples->height * tuples->width * sizeof(Operand));
     analysis->lacks_memory |= operands.failed;
     buffer_free(&operands);

@@ -23,18 +23,20 @@ typedef struct {
 typedef struct {
     ShapeKey key;
     const Neutral *neutral;
+    bool is_quick;
     Shape *shape;
+    ScriptResult result;
 } Parse;
 
 static void run_parse(void *argument)
 {
     Parse *parse = argument;
-    parse->shape = shape_new(parse->key, parse->neutral);
+    parse->result = shape_new(parse->key, parse->neutral, parse->is_quick, &parse->shape);
 }
 
 static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape **shape)
 {
-    Parse parse = {shape_key_of(neutral), neutral, NULL};
+    Parse parse = {.key = shape_key_of(neutral), .neutral = neutral, .is_quick = reading->is_quick};
     *shape = shape_cache_take(reading->cache, parse.key);
     if (*shape)
         return SCRIPT_READ;
@@ -47,10 +49,9 @@ static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape *
     } else if (!stack_run(&reading->stack, shape_stack_size(neutral), run_parse, &parse)) {
         return SCRIPT_NO_MEMORY;
     }
-    if (!parse.shape)
-        return SCRIPT_NO_MEMORY;
-    *shape = shape_cache_adopt(reading->cache, parse.shape);
-    return SCRIPT_READ;
+    if (parse.result == SCRIPT_READ)
+        *shape = shape_cache_adopt(reading->cache, parse.shape);
+    return parse.result;
 }
 
 static ScriptResult add_statement(Reading *reading, Statement *statement, const Neutral *neutral)

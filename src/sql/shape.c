@@ -44,7 +44,7 @@ size_t shape_stack_size(const Neutral *neutral)
     return STACK_FOR_ANALYSIS + (cost > SHAPE_COST_LIMIT ? 0 : cost / COST_OF_A_WORD * STACK_PER_WORD);
 }
 
-Shape *shape_new(ShapeKey key, const Neutral *neutral)
+ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape)
 {
     Buffer text = {0};
     neutral_append_numbered(&text, neutral, LONGEST_TEXT);
@@ -54,14 +54,19 @@ Shape *shape_new(ShapeKey key, const Neutral *neutral)
     entry->check = key.check;
     entry->references = 1;
     size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
-    bool may_parse = !neutral->is_unterminated && cost <= SHAPE_COST_LIMIT;
-    bool is_made = !text.failed && cost != SIZE_MAX && commands_read(&entry->facts, &entry->arena, neutral, may_parse);
+    Effort effort = is_quick ? EFFORT_QUICK : EFFORT_FULL;
+    if (neutral->is_unterminated || cost > SHAPE_COST_LIMIT)
+        effort = EFFORT_NONE;
+    ScriptResult result = SCRIPT_NO_MEMORY;
+    if (!text.failed && cost != SIZE_MAX)
+        result = commands_read(&entry->facts, &entry->arena, neutral, effort);
     entry->size = sizeof *entry + text.length + entry->arena.size + ATTACHMENT_ALLOWANCE;
     buffer_free(&text);
-    if (is_made)
-        return &entry->shape;
-    shape_release(&entry->shape);
-    return NULL;
+    if (result == SCRIPT_READ)
+        *shape = &entry->shape;
+    else
+        shape_release(&entry->shape);
+    return result;
 }
 
 Shape *shape_retain(Shape *shape)
@@ -91,6 +96,7 @@ ShapeCache *shape_cache_new(size_t byte_limit)
 
 static void evict(ShapeCache *cache, Entry *entry)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table and the list hold the same entries
     HASH_DELETE(hh, cache->by_id, entry);
     DL_DELETE(cache->by_age, entry);
     cache->counts.bytes -= entry->size;
@@ -100,8 +106,12 @@ static void evict(ShapeCache *cache, Entry *entry)
 
 void shape_cache_free(ShapeCache *cache)
 {
-    while (cache && cache->by_id)
-        evict(cache, cache->by_id);
+    if (!cache)
+        return;
+    HASH_CLEAR(hh, cache->by_id);
+    Entry *entry = NULL, *next = NULL;
+    DL_FOREACH_SAFE (cache->by_age, entry, next)
+        shape_release(&entry->shape);
     free(cache);
 }
 

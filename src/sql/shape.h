@@ -14,8 +14,8 @@ typedef struct {
 ShapeKey shape_key_of(const Neutral *neutral);
 /* The stack that shape_new() may need. */
 size_t shape_stack_size(const Neutral *neutral);
-/* Parses it. NULL if memory ran out. */
-Shape *shape_new(ShapeKey key, const Neutral *neutral);
+/* Parses it. Only with `is_quick` can that be too slow. */
+MUST_CHECK ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape);
 
 /* A new reference, or NULL. */
 Shape *shape_cache_take(ShapeCache *cache, ShapeKey key);

@@ -33,7 +33,9 @@ void splitter_start(Splitter *splitter, Script *script, Text text, Dialect diale
 
 static inline void copy_up_to(Pass *pass, size_t end)
 {
-    Text part = text_slice(pass->splitter->text, pass->copied, end);
+    if (end == pass->copied)
+        return;
+    Text part = {pass->splitter->text.data + pass->copied, end - pass->copied};
     pass->copied = end;
     if (!pass->splitter->disguises) {
         buffer_append_text(pass->out, part);

@@ -57,13 +57,14 @@ static bool visit_word(const Search *search, Text word, const char *masked)
     return length && search->visit((Text){name, length}, search->context);
 }
 
-static bool search_code(const Search *search, Text text, Text masked)
+static bool search_code(const Search *search, Text text, Text masked, size_t at, size_t end)
 {
-    for (size_t at = 0; at < masked.length;) {
+    masked.length = end;
+    while (at < end) {
         Text word = neutral_next_word(masked, &at);
         char first = lexer_byte_at(word, 0);
         if ((first == '"' || lexer_is_word_byte(first)) &&
-            visit_word(search, text_slice(text, at - word.length, at), word.data))
+            visit_word(search, (Text){text.data + at - word.length, word.length}, word.data))
             return true;
     }
     return false;
@@ -73,14 +74,14 @@ static bool search_code(const Search *search, Text text, Text masked)
 static bool search_string(Search *search, Text text)
 {
     Text masked = encoding_mask(search->statement->dialect.encoding, text, &search->mask);
-    if (search_code(search, text, masked))
+    if (search_code(search, text, masked, 0, masked.length))
         return true;
     for (size_t start = 0, end = 0; end <= masked.length; end++) {
         char byte = lexer_byte_at(masked, end);
         if (byte != '"' && byte != '$' && end < masked.length)
             continue;
         bool is_all = start == 0 && end == masked.length;
-        if (!is_all && search_code(search, text_slice(text, start, end), text_slice(masked, start, end)))
+        if (!is_all && search_code(search, text, masked, start, end))
             return true;
         start = end + 1;
     }
@@ -106,7 +107,7 @@ bool statement_find_word(const Statement *statement, bool looks_in_strings, bool
     bool is_found = false;
     for (size_t at = 0; at < masked.length && !is_found;) {
         Token token = lexer_next(&lexer);
-        is_found = search_code(&search, text_slice(text, at, token.start), text_slice(masked, at, token.start));
+        is_found = search_code(&search, text, masked, at, token.start);
         if (!is_found && looks_in_strings && token.kind == TOKEN_CONSTANT && token.constant == CONSTANT_STRING)
             is_found = search_constant(&search, token);
         at = token.end;

@@ -109,6 +109,14 @@ static void costly_text_is_left_to_the_slow_path_once(void **state)
     assert_int_equal(script_read(&script, cache, build("", " ", "", "", 300000), (Dialect){0}), SCRIPT_TOO_SLOW);
 }
 
+static void many_bare_names_over_many_tables_are_read_slowly(void **state)
+{
+    build("SELECT a", ", a#", " FROM t", "", 300);
+    repeat(", t#", 30);
+    assert_int_equal(script_read(&script, cache, buffer_text(&text), (Dialect){0}), SCRIPT_TOO_SLOW);
+    assert_int_equal(read_one(buffer_text(&text))->shape->facts->access_count, 31);
+}
+
 static void long_lists_and_scripts_are_read(void **state)
 {
     assert_int_equal(read_one(build("DELETE FROM t WHERE id IN (0", ", #", ")", "", 500000))->slots[0].count, 500001);
@@ -192,6 +200,7 @@ int main(void)
         TEST(values_comments_and_list_lengths_share_a_shape),
         TEST(the_least_recently_used_shapes_go_first),
         TEST(costly_text_is_left_to_the_slow_path_once),
+        TEST(many_bare_names_over_many_tables_are_read_slowly),
         TEST(long_lists_and_scripts_are_read),
         TEST(ordinary_depth_is_read),
         TEST(what_is_too_deep_or_costly_is_unreadable),
