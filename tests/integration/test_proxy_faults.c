@@ -1,5 +1,6 @@
 /* Upstreams and clients that fail, and the limits on connections and memory. */
 #include "proxy/worker.h"
+#include "tests/integration/cancel_check.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"
 
@@ -204,19 +205,12 @@ static void a_client_that_stops_reading_a_gigabyte_costs_under_8_megabytes(void 
 static void past_max_connections_logins_are_refused_but_cancels_pass(void **state)
 {
     Lockgate proxy = start("--max-connections 1");
-    PGconn *holder = db_connect(server.port);
     PGconn *waiter = db_connect(proxy.port);
     RawClient extra = begin_login(proxy.port);
     assert_contains(last_words(&extra), "53300 lockgate: limit: too many connections");
     assert_string_equal(record_field(lockgate_wait_for_record(&proxy, "limit", "refused"), "user"), "postgres");
 
-    db_run(holder, "SELECT pg_advisory_lock(1)");
-    db_send(waiter, "SELECT pg_advisory_lock(1)");
-    db_wait_until_blocked(holder, waiter);
-    assert_int_equal(PQrequestCancel(waiter), 1);
-    assert_string_equal(db_receive(waiter), "error 57014");
-    PQfinish(waiter);
-    PQfinish(holder);
+    assert_cancel_works(&server, waiter);
     WAIT_UNTIL(PQping(proxy.url) == PQPING_OK &&
                run("%s -X %s -c ''", postgres_program("psql"), proxy.url).status == 0);
     lockgate_stop(&proxy);

@@ -1,5 +1,6 @@
 /* Clients that lockgate takes to be on another host. The program moves into a network namespace of its own, whose
  * loopback device gets a second address; where it may not, the tests are skipped. */
+#include "tests/integration/cancel_check.h"
 #include "tests/support/support.h"
 
 #include <arpa/inet.h>
@@ -98,15 +99,8 @@ static void with_a_certificate_a_remote_client_needs_tls_but_its_cancel_does_not
     assert_contains(log_in(&proxy, "host=" REMOTE " user=app password=secret sslmode=disable"),
                     "--allow-remote-plaintext");
 
-    PGconn *holder = db_connect(server.port);
     PGconn *waiter = db_connect_with(proxy.port, "host=" REMOTE " user=app password=secret sslmode=require");
-    db_run(holder, "SELECT pg_advisory_lock(1)");
-    db_send(waiter, "SELECT pg_advisory_lock(1)");
-    db_wait_until_blocked(holder, waiter);
-    assert_int_equal(PQrequestCancel(waiter), 1);
-    assert_string_equal(db_receive(waiter), "error 57014");
-    PQfinish(waiter);
-    PQfinish(holder);
+    assert_cancel_works(&server, waiter);
     lockgate_stop(&proxy);
 }
 

@@ -1,5 +1,6 @@
 /* What opens a connection, cancel requests, and PostgreSQL's own tools. */
 #include "proxy/startup.h"
+#include "tests/integration/cancel_check.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"
 
@@ -96,16 +97,8 @@ static void a_bad_first_packet_gets_an_error_and_a_record(void **state)
 
 static void a_cancel_stops_the_statement_and_the_session_goes_on(void **state)
 {
-    PGconn *holder = db_connect(server.port);
     PGconn *waiter = db_connect(proxy.port);
-    db_run(holder, "SELECT pg_advisory_lock(1)");
-    db_send(waiter, "SELECT pg_advisory_lock(1)");
-    db_wait_until_blocked(holder, waiter);
-    assert_int_equal(PQrequestCancel(waiter), 1);
-    assert_string_equal(db_receive(waiter), "error 57014");
-    assert_answer(waiter, "SELECT 1", "1");
-    PQfinish(waiter);
-    PQfinish(holder);
+    assert_cancel_works(&server, waiter);
 }
 
 static void psql_cancels_on_an_interrupt_also_inside_tls(void **state)
