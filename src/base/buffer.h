@@ -19,7 +19,7 @@ typedef struct {
 /* Visits a C array. The array must not move meanwhile. */
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `item` is a name being declared
 #define FOR_EACH(item, array, count) \
-    for (__typeof__(&(array)[0]) item = (array), item##_end = item ? item + (count) : item; item != item##_end; item++)
+    for (__typeof__(*(array)) *item = (array), *item##_end = item ? item + (count) : item; item != item##_end; item++)
 
 /* Makes room for `extra` more bytes. */
 MUST_CHECK bool buffer_grow(Buffer *buffer, size_t extra);

@@ -8,11 +8,6 @@
 #include "catalog/table.h"
 #include "sql/script.h"
 
-/* With gcc, the one in base/buffer.h cannot step over an array that is a member of a const struct. */
-#undef FOR_EACH
-#define FOR_EACH(item, array, count) \
-    for (__typeof__(*(array)) *item = (array), *item##_end = item ? item + (count) : item; item != item##_end; item++)
-
 /* What can be asked of a relation. PART_BASICS comes with every answer. */
 enum { PART_BASICS = 1, PART_DETAIL = 2, PART_CHILDREN = 4, PART_REFERRERS = 8, PART_TREE = 16 };
 

@@ -152,6 +152,12 @@ bool key_is_exact(const Column *column)
     return column->type_class != TYPE_OPAQUE && column->type_class != TYPE_INEXACT;
 }
 
+bool key_is_number(const Column *column)
+{
+    return column->type_class == TYPE_INTEGER || column->type_class == TYPE_DECIMAL ||
+           column->type_class == TYPE_INEXACT;
+}
+
 Value key_canonical(Value value, const Column *column, Arena *arena)
 {
     if (value.form == VALUE_UNKNOWN || value.form == VALUE_NULL)

@@ -13,6 +13,7 @@ Value key_canonical(Value value, const Column *column, Arena *arena);
 Value key_canonical_number(Value value, Arena *arena);
 /* Whether equal values always come out of key_canonical() as equal bytes. */
 bool key_is_exact(const Column *column);
+bool key_is_number(const Column *column);
 
 /* A table is known by name, so that it stays the same table when it is dropped and made again. */
 uint64_t key_table_id(TableLabel label);

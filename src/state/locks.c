@@ -82,7 +82,7 @@ LockState locks_find(const Locks *locks, uint64_t what)
     return entry ? entry->state : (LockState){0};
 }
 
-static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, uint64_t shape)
+static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, Shape *shape)
 {
     LockEntry *entry = find(locks, request.what);
     if (!entry) {
@@ -92,7 +92,7 @@ static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, uint6
         }
         entry = ALLOC(LockEntry);
         entry->what = request.what;
-        entry->state.shape = shape;
+        entry->state.shape = shape_retain(shape);
         HASH_ADD_BYHASHVALUE(hh, locks->entries, what, sizeof entry->what, (unsigned)entry->what, entry);
     } else if (entry->state.asked & LOCK_BIT(request.mode)) {
         return entry;
@@ -107,7 +107,7 @@ static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, uint6
     return entry;
 }
 
-void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, uint64_t shape, bool may_wait)
+void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape, bool may_wait)
 {
     pthread_mutex_lock(&locks->mutex);
     FOR_EACH (request, requests, count) {
@@ -125,7 +125,7 @@ void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t
     pthread_mutex_unlock(&locks->mutex);
 }
 
-void locks_hold(Locks *locks, LockRequest request, uint64_t serial, uint64_t shape)
+void locks_hold(Locks *locks, LockRequest request, uint64_t serial, Shape *shape)
 {
     if (locks_find(locks, request.what).held & LOCK_BIT(request.mode))
         return;
@@ -147,6 +147,7 @@ static void drop_if_unused(Locks *locks, LockEntry *entry)
         return;
     DL_DELETE(locks->by_change, entry);
     HASH_DELETE(hh, locks->entries, entry);
+    shape_release(entry->state.shape);
     free(entry);
 }
 

@@ -8,7 +8,7 @@
 #define LOCKGATE_STATE_LOCKS_H
 
 #include "base/buffer.h"
-#include "sql/facts.h"
+#include "sql/script.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -28,6 +28,7 @@ typedef enum {
     LOCK_TABLE_SHARE,
     LOCK_TABLE_SHARE_ROW_EXCLUSIVE,
     LOCK_TABLE_EXCLUSIVE,
+    LOCK_OUT_OF_ORDER, /* no lock, but a mark: lockgate took this row for a read, after one that sorts later */
     LOCK_MODE_COUNT,
 } LockMode;
 
@@ -53,7 +54,7 @@ typedef struct {
 typedef struct {
     LockModes asked, held; /* `asked` includes `held` */
     uint64_t asked_at;     /* the serial of the latest statement that wanted it */
-    uint64_t shape;        /* of the first */
+    Shape *shape;          /* of the first; the entry holds it */
     size_t place;          /* among the awaited requests, counted from 1 over the transaction */
 } LockState;
 
@@ -83,8 +84,8 @@ void locks_free(Locks *locks);
 
 /* All zeroes if it was never asked for. */
 LockState locks_find(const Locks *locks, uint64_t what);
-void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, uint64_t shape, bool may_wait);
-void locks_hold(Locks *locks, LockRequest request, uint64_t serial, uint64_t shape);
+void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape, bool may_wait);
+void locks_hold(Locks *locks, LockRequest request, uint64_t serial, Shape *shape);
 /* The statement found no such row. */
 void locks_miss(Locks *locks, LockRequest request, uint64_t serial);
 /* Statements up to this one wait for nothing any more. */

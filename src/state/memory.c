@@ -245,7 +245,6 @@ size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting
     MemoryRow *stored = make_room(memory, table, row, sightings, count);
     FOR_EACH (sighting, sightings, count)
         replace(memory, row, find_sighting(stored, sighting->column), *sighting);
-    memory->latest_time = MAX(memory->latest_time, sightings->time);
     return row_size(stored->count);
 }
 
@@ -340,7 +339,7 @@ const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, 
     return coverage && is_in_force(memory, coverage->serial) && !has_kind(coverage, kind) ? coverage : NULL;
 }
 
-static void drop_everything(Memory *memory)
+void memory_forget_all(Memory *memory)
 {
     while (memory->rows)
         drop_row(memory, memory->rows);
@@ -371,7 +370,7 @@ static void take_back(Memory *memory, const JournalEntry *entry)
 void memory_roll_back(Memory *memory, uint64_t from, uint64_t to)
 {
     if (memory->is_journal_full)
-        drop_everything(memory);
+        memory_forget_all(memory);
     const JournalEntry *entries = BUFFER_ITEMS(&memory->journal, JournalEntry);
     size_t count = BUFFER_COUNT(&memory->journal, JournalEntry);
     while (count && entries[count - 1].serial >= from)
@@ -398,17 +397,11 @@ void memory_end_transaction(Memory *memory, uint64_t last_serial)
     if (memory->undone.data)
         buffer_free(&memory->undone);
     if (HASH_COUNT(memory->notes) > MOST_NOTES)
-        drop_everything(memory);
-}
-
-void memory_expire(Memory *memory, uint64_t time)
-{
-    if (memory->latest_time < time)
-        drop_everything(memory);
+        memory_forget_all(memory);
 }
 
 void memory_free(Memory *memory)
 {
-    drop_everything(memory);
+    memory_forget_all(memory);
     buffer_free(&memory->undone);
 }

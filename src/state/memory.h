@@ -33,9 +33,10 @@ typedef struct {
     uint64_t locked_at; /* since when no other transaction can have changed it unnoticed; 0: never */
     uint8_t form;       /* a SeenForm */
     uint8_t length;
-    bool is_digest;  /* the value was long, and `bytes` is what sighting_digest() gives */
-    bool is_own;     /* it shows a write of this connection's */
-    bool is_partial; /* it is of some of the rows that a condition matches */
+    bool is_digest;    /* the value was long, and `bytes` is what sighting_digest() gives */
+    bool is_own;       /* it shows a write of this connection's */
+    bool follows_read; /* an own write that rested on a read */
+    bool is_partial;   /* it is of some of the rows that a condition matches */
     char bytes[SIGHTING_BYTES];
 } Sighting;
 
@@ -62,7 +63,6 @@ typedef struct {
     struct MemoryRow *rows;
     struct MemoryNote *notes;
     size_t size;
-    uint64_t latest_time;
     uint64_t transaction_start; /* serials below this are of earlier transactions */
     uint64_t savepoint;         /* the serial of the innermost one */
     ColumnNote anywhere;        /* writes by triggers and functions */
@@ -93,8 +93,7 @@ const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, 
 /* Takes back the writes and locks of the statements `from` to `to`. What was read stays. */
 void memory_roll_back(Memory *memory, uint64_t from, uint64_t to);
 void memory_end_transaction(Memory *memory, uint64_t last_serial);
-/* Lets go of rows last seen before `time`. Call it between transactions. */
-void memory_expire(Memory *memory, uint64_t time);
+void memory_forget_all(Memory *memory);
 void memory_free(Memory *memory);
 
 #endif

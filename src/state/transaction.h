@@ -61,6 +61,13 @@ typedef struct {
     bool has_changed_schema;
 } Transaction;
 
+/* Whether the next statement runs at REPEATABLE READ or above. */
+static inline bool transaction_has_snapshot(const Transaction *transaction)
+{
+    bool is_new = transaction->status == TRANSACTION_NONE;
+    return (is_new ? transaction->level.now.default_isolation : transaction->isolation) == ISOLATION_SNAPSHOT;
+}
+
 /* A statement is about to run. */
 void transaction_start(Transaction *transaction);
 /* `login` has the values that RESET goes back to. */

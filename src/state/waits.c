@@ -2,6 +2,8 @@
 
 #include "base/hash.h"
 
+#include <stdio.h>
+
 /* How many of one session's requests are followed. It bounds the time under the mutex. */
 enum { MOST_FOLLOWED = 256 };
 
@@ -9,7 +11,8 @@ enum { MOST_FOLLOWED = 256 };
 typedef struct {
     Locks *locks;
     size_t after_place;
-    Holder first;
+    size_t first;  /* its place among those reached */
+    uint64_t what; /* the lock by which it was reached */
 } Reached;
 
 void waits_init(Waits *waits)
@@ -63,11 +66,11 @@ static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reac
     bool is_ahead = (state.asked & conflicts) && other->awaited_start < count &&
                     state.place >= BUFFER_ITEMS(&other->awaited, AwaitedLock)[other->awaited_start].place;
     reached->after_place = state.held & conflicts ? 0 : state.place;
-    reached->first = (Holder){other->session, state.shape};
+    reached->what = request.what;
     return (state.held & conflicts) || (is_ahead && state.place < other->places);
 }
 
-static void reach_blockers(Waits *waits, const LockRequest *requests, size_t count, const Holder *first, Buffer *found)
+static void reach_blockers(Waits *waits, const LockRequest *requests, size_t count, const size_t *first, Buffer *found)
 {
     for (Locks *other = waits->waiters; other; other = other->waiter_next) {
         if (other->visit == waits->visit || !atomic_load_explicit(&other->is_waiting, memory_order_relaxed))
@@ -78,8 +81,7 @@ static void reach_blockers(Waits *waits, const LockRequest *requests, size_t cou
             if (!is_in_the_way(other, requests[i], &reached))
                 continue;
             other->visit = waits->visit;
-            if (first)
-                reached.first = *first;
+            reached.first = first ? *first : BUFFER_COUNT(found, Reached);
             BUFFER_PUSH(found, reached);
         }
         pthread_mutex_unlock(&other->mutex);
@@ -101,6 +103,15 @@ static size_t copy_awaited(const Reached *reached, LockRequest *requests)
     return count;
 }
 
+static void name_holder(Holder *holder, Locks *locks, uint64_t what)
+{
+    pthread_mutex_lock(&locks->mutex);
+    const Shape *shape = locks_find(locks, what).shape;
+    holder->session = locks->session;
+    (void)snprintf(holder->statement, sizeof holder->statement, "%s", shape ? shape->text : "");
+    pthread_mutex_unlock(&locks->mutex);
+}
+
 /* Breadth first, from the asker's requests back to the asker. Its own unanswered locks count as held. */
 static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests, size_t count)
 {
@@ -110,12 +121,13 @@ static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests
     reach_blockers(waits, requests, count < MOST_FOLLOWED ? count : MOST_FOLLOWED, NULL, &found);
     for (size_t next = 0; !holder.session && next < BUFFER_COUNT(&found, Reached); next++) {
         Reached reached = BUFFER_ITEMS(&found, Reached)[next];
+        const Reached *first = &BUFFER_ITEMS(&found, Reached)[reached.first];
         LockRequest wanted[MOST_FOLLOWED];
         size_t wanted_count = copy_awaited(&reached, wanted);
         FOR_EACH (request, wanted, wanted_count) {
             LockState own = locks_find(asker, request->what);
             if ((asker->awaited.length ? own.asked : own.held) & lock_conflicts(request->mode))
-                holder = reached.first;
+                name_holder(&holder, first->locks, first->what);
         }
         reach_blockers(waits, wanted, wanted_count, &reached.first, &found);
     }
@@ -123,7 +135,7 @@ static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests
     return holder;
 }
 
-Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, uint64_t shape)
+Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape)
 {
     pthread_mutex_lock(&waits->mutex);
     Holder holder = find_cycle(waits, locks, requests, count);
@@ -137,18 +149,26 @@ Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t
     return holder;
 }
 
+static const LockRequest *find_blocked(Locks *other, const LockRequest *requests, size_t count)
+{
+    const LockRequest *blocked = NULL;
+    pthread_mutex_lock(&other->mutex);
+    for (size_t i = 0; other->entries && !blocked && i < count && i < MOST_FOLLOWED; i++) {
+        if (locks_find(other, requests[i].what).held & lock_conflicts(requests[i].mode))
+            blocked = &requests[i];
+    }
+    pthread_mutex_unlock(&other->mutex);
+    return blocked;
+}
+
 Holder waits_find_holder(Waits *waits, const Locks *locks, const LockRequest *requests, size_t count)
 {
     Holder holder = {0};
     pthread_mutex_lock(&waits->mutex);
     for (Locks *other = waits->known; other && !holder.session; other = other->next) {
-        pthread_mutex_lock(&other->mutex);
-        for (size_t i = 0; other != locks && other->entries && i < count && i < MOST_FOLLOWED; i++) {
-            LockState state = locks_find(other, requests[i].what);
-            if (state.held & lock_conflicts(requests[i].mode))
-                holder = (Holder){other->session, state.shape};
-        }
-        pthread_mutex_unlock(&other->mutex);
+        const LockRequest *blocked = other == locks ? NULL : find_blocked(other, requests, count);
+        if (blocked)
+            name_holder(&holder, other, blocked->what);
     }
     pthread_mutex_unlock(&waits->mutex);
     return holder;

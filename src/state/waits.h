@@ -12,6 +12,8 @@
 
 #include "state/locks.h"
 
+enum { LONGEST_HOLDER_STATEMENT = 1024 };
+
 typedef struct {
     pthread_mutex_t mutex;
     Locks *known, *waiters;
@@ -19,8 +21,8 @@ typedef struct {
 } Waits;
 
 typedef struct {
-    uint64_t session; /* 0: none is known */
-    uint64_t shape;   /* of the statement that took the lock */
+    uint64_t session;                         /* 0: none is known */
+    char statement[LONGEST_HOLDER_STATEMENT]; /* that took the lock */
 } Holder;
 
 void waits_init(Waits *waits);
@@ -32,8 +34,7 @@ void waits_forget(Waits *waits, Locks *locks);
 
 /* Asks for the locks as locks_ask() does, unless waiting for them would close a cycle. Then it asks for nothing, and
  * gives the session that is in the way. Call waits_leave() when the transaction ends. */
-Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial,
-                 uint64_t shape);
+Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape);
 void waits_leave(Waits *waits, Locks *locks);
 
 /* Another session that holds one of these. It looks at every session, so it is for after a failure. */

@@ -61,6 +61,13 @@ Text wire_read_string(WireReader *reader);
 /* A value behind its length word, as in Bind and DataRow. SQL NULL has `.data` NULL. */
 Text wire_read_value(WireReader *reader);
 
+/* From a list of format codes: none (all text), one for all, or one for each value. */
+static inline bool wire_format_is_binary(Text formats, size_t index)
+{
+    size_t at = formats.length == 2 ? 1 : index * 2 + 1;
+    return at < formats.length && formats.data[at];
+}
+
 /* Starts a message; type 0 starts one with no type byte. Give the result to wire_end(), which fills in the length. */
 size_t wire_begin(Buffer *out, char type);
 void wire_end(Buffer *out, size_t begun);

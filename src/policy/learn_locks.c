@@ -1,0 +1,113 @@
+/* Which locks a reply proves: only rows that were returned or counted are held. */
+#include "policy/operands.h"
+#include "policy/verify.h"
+
+static void hold(Warden *warden, const Run *run, uint64_t what, LockMode mode)
+{
+    locks_hold(&warden->locks, (LockRequest){what, mode}, run->moment, run->shape);
+}
+
+void learn_locked_row(Warden *warden, const Run *run, const Use *use, const Key *key, const RowKey *row, LockMode mode)
+{
+    hold(warden, run, row->id, mode);
+    bool was_known = use->rows.is_known && use->target->lookup.is_primary;
+    Step *step =
+        key->is_primary && key->is_exact && !was_known ? trail_find_step(&warden->trail, key->table, run->shape) : NULL;
+    if (!step)
+        return;
+    SortKey place;
+    sort_key_make(&place, key->columns, row->parts, key->count);
+    step_raise_highest(step, &place);
+    step->has_hidden_rows = false;
+}
+
+static void settle_rows(Warden *warden, const Run *run, const Use *use, LockMode mode, int64_t count)
+{
+    FOR_EACH (row, use->rows.items, use->target->lookup.is_unique ? use->rows.count : 0) {
+        if (count == (int64_t)use->rows.count)
+            hold(warden, run, row->id, mode);
+        else if (count == 0)
+            locks_miss(&warden->locks, (LockRequest){row->id, mode}, run->serial);
+    }
+    Step *step = trail_find_step(&warden->trail, use->target->id, run->shape);
+    if (step && count != 0) {
+        step->time = step->is_held ? step->time : warden->now;
+        step->is_held = true;
+    } else if (step && !step->is_held && step->serial == run->serial && run->facts->kind != STATEMENT_DECLARE) {
+        /* It found nothing, so it has no place in the order. */
+        *step = (Step){.shape = step->shape, .serial = step->serial};
+    }
+}
+
+/* A join can give one row twice and another not at all, so only a count of one, or of a write, proves each key. */
+static int64_t proving_count(const Run *run, const Use *use, int64_t rows)
+{
+    int64_t count = use_row_count(run, use, rows);
+    bool counts_rows = target_writes(use->target) || run->facts->access_count == 1;
+    return count > 1 && !counts_rows ? ROWS_UNCOUNTED : count;
+}
+
+void learn_locks(Warden *warden, Run *run, int64_t rows)
+{
+    if (!run->plan->locks)
+        return;
+    /* Table locks and those of foreign keys do not depend on which rows there were. */
+    FOR_EACH (request, run->requests, run->request_count) {
+        if (request->mode > LOCK_INSERTED || (request->mode == LOCK_KEY_SHARE && run->plan->writes && rows != 0))
+            hold(warden, run, request->what, request->mode);
+    }
+    FOR_EACH (use, run->uses, run->use_count) {
+        if (use->target->row_lock)
+            settle_rows(warden, run, use, use->target->row_lock, proving_count(run, use, rows));
+    }
+}
+
+static void learn_key(Warden *warden, const Run *run, const Use *use, const Key *key, const Text *fields)
+{
+    Arena *arena = &warden->host->arena;
+    Value *parts = ARENA_NEW(arena, Value, key->count);
+    for (size_t i = 0; i < key->count; i++) {
+        parts[i] = key_canonical(value_of_field(fields[i], false, 0), key->columns[i], arena);
+        if (parts[i].form != VALUE_TEXT)
+            return;
+    }
+    learn_locked_row(warden, run, use, key, &(RowKey){row_id(key, parts), parts}, LOCK_NO_KEY_UPDATE);
+}
+
+void warden_prelude_row(Warden *warden, Run *run, Prelude *prelude, const Text *fields, size_t count)
+{
+    prelude->rows++;
+    const Check *check = prelude->kind == PRELUDE_COMPARE && count ? verify_find_check(prelude, fields[0]) : NULL;
+    if (check && !prelude->has_differed) {
+        prelude->has_differed = true;
+        warden_report(warden, run, &check->verdict, prelude);
+    }
+    if (prelude->kind != PRELUDE_LOCK)
+        return;
+    const Target *target = prelude->use->target;
+    arena_clear(&warden->host->arena);
+    if (count >= target->lookup.count && prelude->use->rows.count > 1)
+        learn_key(warden, run, prelude->use, &target->lookup, fields);
+    if (count == target->lookup.count + target->primary.count && target->primary.count)
+        learn_key(warden, run, prelude->use, &target->primary, fields + target->lookup.count);
+}
+
+void warden_prelude_done(Warden *warden, Run *run, Prelude *prelude)
+{
+    transaction_start(&warden->confirmed);
+    if (prelude->kind == PRELUDE_LOCK) {
+        settle_rows(warden, run, prelude->use, LOCK_NO_KEY_UPDATE, (int64_t)prelude->rows);
+        FOR_EACH (row, prelude->use->rows.items, prelude->use->rows.count)
+            locks_miss(&warden->locks, (LockRequest){row->id, LOCK_NO_KEY_UPDATE}, run->serial);
+        FOR_EACH (request, run->requests, run->request_count) {
+            if (request->mode == LOCK_TABLE_ROW_SHARE)
+                hold(warden, run, request->what, request->mode);
+        }
+    }
+    bool proves_values =
+        prelude->kind == PRELUDE_VERIFY && !prelude->copies_filter && prelude->rows == prelude->checked_rows;
+    FOR_EACH (check, prelude->checks, proves_values ? prelude->check_count : 0)
+        memory_protect(&warden->memory, check->row->id, check->change->id, run->moment);
+    if (prelude->verdict.target && prelude->rows && !prelude->has_differed)
+        warden_report(warden, run, &prelude->verdict, prelude);
+}

@@ -1,0 +1,339 @@
+/* What a statement's result shows of watched and guarded columns. */
+#include "policy/operands.h"
+
+#include "base/hash.h"
+
+/* One result may take this much of the memory, so that a report does not push out all that was read before it. */
+enum { SHARE_OF_ONE_RESULT = MEMORY_BUDGET / 2, LOCK_COST = 64 };
+
+static const Value *find_pinned(Run *run, const Use *use)
+{
+    const Rows *rows = &use->rows;
+    if (rows->count <= 1)
+        return rows->count ? rows->items->parts : NULL;
+    size_t width = use->target->lookup.count;
+    Value *pinned = arena_copy(&run->arena, rows->items->parts, width * sizeof(Value));
+    FOR_EACH (row, rows->items, rows->count) {
+        for (size_t i = 0; i < width; i++)
+            pinned[i].form = text_equals(pinned[i].bytes, row->parts[i].bytes) ? pinned[i].form : VALUE_UNKNOWN;
+    }
+    return pinned;
+}
+
+void learn_prepare(Run *run, Use *use)
+{
+    use->fields = use->target->fields;
+    use->pinned = find_pinned(run, use);
+    for (size_t i = 0; i < use->target->recogniser_count; i++)
+        use->is_recognised[i] = true;
+    run->field_count = run->plan->field_count;
+    run->wants_rows |= !run->is_wrapped && (use->target->recogniser_count || use->target->seen_count);
+}
+
+void run_ignore_values(Run *run)
+{
+    run->field_count = 0;
+    FOR_EACH (use, run->uses, run->use_count) {
+        size_t count = use->fields ? use->target->table->column_count : 0;
+        int *fields = ARENA_NEW(&run->arena, int, count);
+        FOR_EACH (field, fields, count)
+            *field = NO_FIELD;
+        use->fields = count ? fields : NULL;
+    }
+}
+
+static void distrust_fields(Warden *warden, Run *run)
+{
+    warden_distrust(warden, run);
+    run_ignore_values(run);
+}
+
+typedef struct {
+    Text name;
+    uint32_t table, type;
+    uint16_t format;
+} Description;
+
+static bool agrees(const Run *run, const Use *use, const Description *fields, size_t count)
+{
+    const Table *table = use->target->table;
+    for (size_t i = 0; use->fields && i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        const Description *field =
+            use->fields[i] != NO_FIELD && (size_t)use->fields[i] < count ? &fields[use->fields[i]] : NULL;
+        if (field && column->type_class != TYPE_OPAQUE && field->type != column->type)
+            return false;
+        if (field && run->plan->shows_one_table && run->use_count == 1 && field->table &&
+            !text_is(field->name, column->name))
+            return false;
+    }
+    return true;
+}
+
+/* `SELECT *` of a table that has just changed still shows its old columns, under their names. */
+static void map_by_name(Run *run, const Description *fields, size_t count)
+{
+    Use *use = run->use_count == 1 && run->plan->shows_one_table ? run->uses : NULL;
+    for (size_t i = 0; use && use->fields && i < count; i++) {
+        const Column *column = table_column(use->target->table, fields[i].name.data);
+        if (column && column->type == fields[i].type)
+            ((int *)use->fields)[column - use->target->table->columns] = (int)i;
+    }
+}
+
+void warden_describe(Warden *warden, Run *run, Text description)
+{
+    uint64_t hash = run->wants_rows ? hash_text(0, description) : 0;
+    if (!run->wants_rows || (hash == run->plan->description && !run->has_finished))
+        return;
+    WireReader reader = wire_reader(description);
+    size_t count = wire_read_u16(&reader);
+    arena_clear(&warden->host->arena);
+    Description *fields = ARENA_NEW(&warden->host->arena, Description, count);
+    FOR_EACH (field, fields, count) {
+        field->name = wire_read_string(&reader);
+        field->table = wire_read_u32(&reader);
+        wire_read_u16(&reader);
+        field->type = wire_read_u32(&reader);
+        wire_read_bytes(&reader, 6);
+        field->format = wire_read_u16(&reader);
+    }
+    /* A binary cursor is the one way to get binary values without a Bind that asks for them. */
+    if (count && fields->format && !run->formats.length)
+        run->formats = (Text){"\0\1", 2};
+    bool is_right = !run->field_count || run->field_count == count;
+    FOR_EACH (use, run->uses, run->use_count)
+        is_right = is_right && agrees(run, use, fields, count);
+    if (is_right) {
+        run->plan->description = run->field_count == run->plan->field_count ? hash : 0;
+        return;
+    }
+    distrust_fields(warden, run);
+    map_by_name(run, fields, count);
+}
+
+void run_resume(Run *cursor, const Run *fetch)
+{
+    cursor->moment = fetch->moment;
+    if (!text_equals(cursor->formats, fetch->formats))
+        cursor->formats = (Text){arena_text(&cursor->arena, fetch->formats), fetch->formats.length};
+}
+
+/* One DataRow. */
+typedef struct {
+    const Run *run;
+    const Text *fields;
+    size_t known;
+} ResultRow;
+
+static Value shown_value(const ResultRow *row, const Use *use, const Column *column)
+{
+    int field = use->fields[column - use->target->table->columns];
+    if (field == NO_FIELD || (size_t)field >= row->known)
+        return (Value){.form = VALUE_UNKNOWN};
+    return value_of_field(row->fields[field], wire_format_is_binary(row->run->formats, (size_t)field), column->type);
+}
+
+static Value pinned_value(const Use *use, const Column *column)
+{
+    const Key *lookup = &use->target->lookup;
+    for (size_t i = 0; use->pinned && i < lookup->count; i++) {
+        if (lookup->columns[i] == column)
+            return use->pinned[i];
+    }
+    return (Value){.form = VALUE_UNKNOWN};
+}
+
+/* Gives VALUE_TEXT if the row is known by this key, and VALUE_NULL if it has no such key. */
+static ValueForm recognise(const ResultRow *row, const Use *use, const Key *key, Arena *arena, RowKey *found)
+{
+    bool is_lookup = key == use->target->recognisers && use->target->lookup.count;
+    if (is_lookup && use->rows.count == 1) {
+        *found = *use->rows.items;
+        return VALUE_TEXT;
+    }
+    Value *parts = ARENA_NEW(arena, Value, key->count);
+    for (size_t i = 0; i < key->count; i++) {
+        const Column *column = key->columns[i];
+        parts[i] = is_lookup ? pinned_value(use, column) : (Value){.form = VALUE_UNKNOWN};
+        if (parts[i].form == VALUE_UNKNOWN)
+            parts[i] = key_canonical(shown_value(row, use, column), column, arena);
+        if (parts[i].form == VALUE_UNKNOWN)
+            parts[i] = pinned_value(use, column);
+        if (parts[i].form < VALUE_TEXT)
+            return parts[i].form;
+    }
+    *found = (RowKey){row_id(key, parts), parts};
+    return VALUE_TEXT;
+}
+
+/* Whether every row of the result is protected, whatever its key. */
+static bool protects_all(const Warden *warden, const Run *run, const Target *target)
+{
+    if (target->row_lock >= LOCK_SHARE || target_writes(target))
+        return true;
+    return run->serial >= warden->memory.transaction_start &&
+           (transaction_has_snapshot(&warden->confirmed) || warden_holds_table(warden, target));
+}
+
+/* A cursor shows rows as they were when it was declared, unless it locks them. */
+static Sighting blank_sighting(const Warden *warden, const Run *run, const Target *target, bool is_protected)
+{
+    return (Sighting){.serial = target->table_lock ? run->moment : run->serial,
+                      .time = warden->now,
+                      .shape = run->shape->id,
+                      .locked_at = is_protected ? run->moment : 0,
+                      .is_own = target_writes(target),
+                      .is_partial = target->access->is_limited || target->access->has_other_conditions};
+}
+
+/* A column that was only tested says nothing new of its value, unless the row is protected. */
+static const Buffer *list_sightings(Warden *warden, const ResultRow *row, const Use *use, bool is_protected)
+{
+    Buffer *sightings = &warden->host->sightings;
+    Sighting sighting = blank_sighting(warden, row->run, use->target, is_protected);
+    buffer_clear(sightings);
+    FOR_EACH (seen, use->target->seen, use->target->seen_count) {
+        if (!seen->is_returned && !is_protected)
+            continue;
+        sighting.column = seen->id;
+        sighting_set_value(&sighting, shown_value(row, use, seen->column));
+        BUFFER_PUSH(sightings, sighting);
+    }
+    return sightings;
+}
+
+static size_t store(Warden *warden, const Target *target, uint64_t row, const Buffer *sightings)
+{
+    return memory_store(&warden->memory, target->id, row, BUFFER_ITEMS(sightings, Sighting),
+                        BUFFER_COUNT(sightings, Sighting));
+}
+
+static void learn_row(Warden *warden, Run *run, Use *use, const ResultRow *row)
+{
+    const Target *target = use->target;
+    bool is_protected = protects_all(warden, run, target);
+    uint64_t ids[MOST_KINDS];
+    size_t id_count = 0;
+    for (size_t i = 0; i < target->recogniser_count; i++) {
+        const Key *key = &target->recognisers[i];
+        RowKey found;
+        ValueForm form = recognise(row, use, key, &warden->host->arena, &found);
+        use->is_recognised[i] &= form != VALUE_UNKNOWN;
+        if (form != VALUE_TEXT)
+            continue;
+        ids[id_count++] = found.id;
+        if (!key->is_unique)
+            continue;
+        if (target->row_lock)
+            learn_locked_row(warden, run, use, key, &found, target->row_lock);
+        else if (target->access->inserts)
+            learn_inserted_row(warden, run, use, found.id);
+        else if (!is_protected && run->serial >= warden->memory.transaction_start)
+            is_protected = lock_stops_writers(locks_find(&warden->locks, found.id).held);
+    }
+    use->has_protected_rows |= is_protected;
+    const Buffer *sightings = list_sightings(warden, row, use, is_protected);
+    run->remembered += LOCK_COST;
+    FOR_EACH (id, ids, id_count)
+        run->remembered += store(warden, target, *id, sightings);
+}
+
+/* The rest of the result streams by unread, and may hold newer values of rows that are remembered. */
+static void overflow(Warden *warden, Run *run)
+{
+    run->wants_rows = false;
+    run->has_overflowed = true;
+    FOR_EACH (use, run->uses, run->use_count) {
+        memset(use->is_recognised, 0, sizeof use->is_recognised);
+        warden->locks.is_full |= use->target->row_lock != LOCK_NONE;
+        FOR_EACH (seen, use->target->seen, use->target->seen_count)
+            memory_note_outdated(&warden->memory, use->target->id, seen->id, run->serial);
+    }
+}
+
+void warden_row(Warden *warden, Run *run, const Text *fields, size_t known, size_t count)
+{
+    if (run->remembered > SHARE_OF_ONE_RESULT) {
+        overflow(warden, run);
+        return;
+    }
+    if (run->field_count && run->field_count != count)
+        distrust_fields(warden, run);
+    arena_clear(&warden->host->arena);
+    ResultRow row = {run, fields, known};
+    FOR_EACH (use, run->uses, run->use_count) {
+        if (use->fields)
+            learn_row(warden, run, use, &row);
+    }
+}
+
+/* `SELECT stock ... WHERE id IN (1, 2)` does not say which value is whose, but those rows that are held were read under
+ * their lock. Gives whether all are. */
+static bool learn_held_keys(Warden *warden, const Run *run, Use *use)
+{
+    const Buffer *sightings = list_sightings(warden, &(ResultRow){.run = run}, use, true);
+    size_t held = 0;
+    FOR_EACH (row, use->rows.items, use->rows.count) {
+        if (!lock_stops_writers(locks_find(&warden->locks, row->id).held))
+            continue;
+        store(warden, use->target, row->id, sightings);
+        held++;
+    }
+    use->has_protected_rows |= held > 0;
+    return held == use->rows.count;
+}
+
+Coverage learn_coverage(const Run *run, const Use *use)
+{
+    const Target *target = use->target;
+    Coverage coverage = {.serial = run->moment, .is_broad = !use->rows.is_known || !target->lookup.is_unique};
+    for (size_t i = 0; i < target->recogniser_count; i++)
+        coverage.kinds[i] = use->is_recognised[i] && target->recognisers[i].is_exact ? target->recognisers[i].kind : 0;
+    return coverage;
+}
+
+static void learn_protection(Warden *warden, const Run *run, Use *use)
+{
+    const Target *target = use->target;
+    bool is_all_protected = protects_all(warden, run, target);
+    Coverage coverage = learn_coverage(run, use);
+    if (!coverage.is_broad && !use->is_recognised[0] && (learn_held_keys(warden, run, use) || !is_all_protected))
+        coverage.kinds[0] = target->lookup.is_exact ? target->lookup.kind : 0;
+    if (!is_all_protected && !use->has_protected_rows)
+        return;
+    /* Of a broad read that only met some locked rows, the others are not protected by any key. */
+    if (!is_all_protected && coverage.is_broad)
+        return;
+    FOR_EACH (seen, target->seen, target->seen_count)
+        memory_cover(&warden->memory, target->id, seen->id, &coverage);
+    if (target->row_lock >= LOCK_SHARE && !target_writes(target))
+        memory_cover(&warden->memory, target->id, EVERY_COLUMN, &coverage);
+}
+
+static void score_read(Warden *warden, const Run *run, const Use *use)
+{
+    const Target *target = use->target;
+    trail_add_read(&warden->trail, &(ScoredRead){.habit = habit_of(run, warden->login_id ^ target->id),
+                                                 .shape = run->shape->id,
+                                                 .table = target->id,
+                                                 .kind = use->rows.count == 1 ? target->lookup.kind : 0,
+                                                 .row = use->rows.items->id,
+                                                 .time = warden->now,
+                                                 .is_guarded = target->sees_guarded});
+}
+
+void learn_reads(Warden *warden, Run *run, int64_t rows)
+{
+    run->wants_rows |= run->has_overflowed;
+    run->has_overflowed = false;
+    run->remembered = 0;
+    if (rows == 0 || !run->wants_rows)
+        return;
+    FOR_EACH (use, run->uses, run->use_count) {
+        if (use->fields && (use->target->seen_count || use->target->row_lock))
+            learn_protection(warden, run, use);
+        if (use->is_scored)
+            score_read(warden, run, use);
+    }
+}

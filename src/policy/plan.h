@@ -1,0 +1,131 @@
+/* One statement shape held against the catalog and the rules: all that can be settled before its values are known.
+ * A plan is cached on its shape and borrows the shape's facts, so whoever holds a plan also holds the shape. */
+#ifndef LOCKGATE_POLICY_PLAN_H
+#define LOCKGATE_POLICY_PLAN_H
+
+#include "base/arena.h"
+#include "catalog/catalog.h"
+#include "policy/rules.h"
+#include "state/locks.h"
+#include "state/memory.h"
+
+enum { NO_FIELD = -1 };
+
+/* Columns that pick out rows: a unique key, or just those that a WHERE tests for equality. */
+typedef struct {
+    uint64_t table;
+    const Column **columns;
+    const uint64_t *ids; /* of the columns in `table`, which for a foreign key is the parent */
+    size_t count;        /* 0: there is no such key */
+    uint64_t kind;       /* as in memory.h */
+    bool is_unique, is_primary, is_exact;
+} Key;
+
+/* A Condition with its columns found; NULL stands for another table's. */
+typedef struct {
+    const Column **columns;
+    const Condition *condition;
+} Match;
+
+/* A watched or guarded column that the statement reads or writes. */
+typedef struct {
+    const Column *column;
+    uint64_t id;
+    bool is_guarded;
+    bool is_returned;             /* read: not just tested */
+    const Assignment *assignment; /* written */
+    bool is_checked;              /* written, and an optimistic check covers it */
+} Tracked;
+
+/* What the rules file says of a table, through all its relatives. */
+typedef struct {
+    bool is_named, has_guard, nowait;
+    bool is_ordered; /* its rows are to be locked by ascending key */
+    uint32_t rank;
+    Strategy strategy;
+    const TableLabel *append_only; /* the relative that is */
+    const Column *version;
+} TablePolicy;
+
+typedef struct {
+    Key key;
+    bool is_ordered;
+} Parent;
+
+/* One Access with its table. */
+typedef struct {
+    const Access *access;
+    const Table *table; /* NULL only for LOCK TABLE, which is judged by name */
+    TableLabel name;
+    const char *label; /* schema.name */
+    uint64_t id;
+    TablePolicy policy;
+
+    Match *matches;
+    size_t match_count;
+    Key lookup; /* by which the statement finds its rows */
+    Key primary;
+    LockMode row_lock, table_lock;
+
+    Tracked *changes;
+    size_t change_count;
+    bool changes_key;
+    const Assignment *version_change;
+    const Column *checked; /* not a key, and both tested for equality and set: an optimistic check */
+
+    Tracked *seen;
+    size_t seen_count;
+    bool sees_guarded;
+    int *fields;                 /* for each of the table's columns, the result field that shows it */
+    Key recognisers[MOST_KINDS]; /* by which a result row can be known */
+    size_t recogniser_count;
+
+    Match offered;
+    Tracked *guarded; /* that an INSERT fills */
+    size_t guarded_count;
+    Parent *parents; /* whose rows an INSERT share-locks */
+    size_t parent_count;
+} Target;
+
+typedef struct Plan {
+    size_t references;
+    Arena arena;
+    struct Plan *next; /* of the same shape, in another context */
+    uint64_t key, generation, expires_at;
+
+    Target *targets;
+    size_t target_count;
+    size_t field_count;   /* of a result row; 0 if it is not known */
+    uint64_t description; /* a hash of the last RowDescription that agreed with all this */
+    bool shows_one_table; /* the result is just `*` */
+    bool writes, locks;
+    bool has_effects; /* a trigger or function may change any row */
+} Plan;
+
+typedef struct {
+    Catalog *catalog;
+    CatalogView view;
+    Dialect dialect;
+    const Rules *rules;
+    Watch watch;
+    const char *schema;       /* where a name without one probably is */
+    bool accepts_old_answers; /* they have just been looked up, or cannot be */
+} PlanContext;
+
+/* Borrowed from the shape. NULL if names must be looked up first: they are added to `*lookup`, which is made if need be
+ * and is the caller's. */
+Plan *plan_for(Shape *shape, const Facts *facts, const PlanContext *context, CatalogLookup **lookup);
+/* The schema is not what the plan was made from: the next statement looks its tables up again. */
+void plan_distrust(Plan *plan, const Facts *facts, const PlanContext *context);
+Plan *plan_retain(Plan *plan);
+void plan_release(Plan *plan);
+
+/* Whether the catalog has anything to say about such a statement. */
+bool plan_is_needed(const Facts *facts);
+
+static inline bool target_writes(const Target *target)
+{
+    return target->access->inserts || target->access->updates || target->access->deletes;
+}
+
+#endif

@@ -1,0 +1,173 @@
+/* Verdicts as audit findings and as errors. */
+#include "policy/judge.h"
+
+#include "audit/tags.h"
+#include "base/hash.h"
+#include "policy/unmatched.h"
+
+enum { LONGEST_RECORDED_PRELUDE = 8192 };
+
+void word_plainly(const Verdict *verdict, Wording *wording)
+{
+    buffer_append_string(&wording->message, verdict->text);
+}
+
+static void wording_free(Wording *wording)
+{
+    buffer_free(&wording->message);
+    buffer_free(&wording->detail);
+    buffer_free(&wording->hint);
+}
+
+/* The same statement from two places in the application is two findings, but a trace id makes no new place. */
+static uint64_t hash_place(uint64_t seed, Text tags)
+{
+    Buffer value = {0};
+    while (tags.length && tags_next(&tags, &value)) {
+        seed = hash_text(seed, buffer_text(&value));
+        value.length = 0;
+    }
+    buffer_free(&value);
+    return seed;
+}
+
+static uint64_t fold_key(const Warden *warden, const Run *run, const Verdict *verdict)
+{
+    if (verdict->action == ACTION_REFUSED || verdict->action == ACTION_TERMINATED)
+        return 0;
+    bool is_edge = verdict->rule == RULE_ORDER_SEEN;
+    const uint64_t parts[] = {is_edge ? warden->database_slot : warden->identity_id,
+                              verdict->rule | verdict->action << 8U | verdict->read << 16U | verdict->rows << 24U,
+                              run && run->shape ? run->shape->id : 0,
+                              verdict->target ? verdict->target->id : 0,
+                              verdict->column ? verdict->column->id : 0,
+                              verdict->related,
+                              verdict->related_table_id + (verdict->sqlstate != NULL)};
+    uint64_t key = XXH3_64bits(parts, sizeof parts);
+    return (run && !is_edge ? hash_place(key, run->tags) : key) | 1U;
+}
+
+static const char *related_text(const Warden *warden, const Verdict *verdict)
+{
+    const Shape *shape = verdict->related ? shape_cache_find(warden->host->shapes, verdict->related) : NULL;
+    return shape ? shape->text : verdict->related_text;
+}
+
+static Finding finding_of(const Warden *warden, Rule rule, Action action)
+{
+    return (Finding){.rule = rule,
+                     .action = action,
+                     .session = warden->session,
+                     .user = warden->user,
+                     .database = warden->database,
+                     .application = warden->application,
+                     .client = warden->client};
+}
+
+static void record(Warden *warden, uint64_t key, const Run *run, const Verdict *verdict, const Prelude *prelude,
+                   Wording *wording)
+{
+    Buffer sql = {0};
+    if (prelude)
+        sql_append_normalized(&sql, prelude->sql, warden->dialect);
+    if (sql.length > LONGEST_RECORDED_PRELUDE)
+        sql.length = LONGEST_RECORDED_PRELUDE;
+    Finding finding = finding_of(warden, verdict->rule, verdict->action);
+    finding.table = verdict->target ? verdict->target->label : verdict->text_table;
+    if (verdict->column) {
+        finding.columns = verdict->column->base_label ? &verdict->column->base_label : &verdict->column->label;
+        finding.column_count = 1;
+    }
+    if (run && run->shape) {
+        finding.statement = run->shape->text;
+        finding.fingerprint = run->shape->id;
+        finding.tags = run->tags;
+    }
+    finding.related = verdict->related_text;
+    finding.related_table = verdict->related_table;
+    finding.holder = verdict->holder;
+    finding.prelude = buffer_string(&sql);
+    finding.sqlstate = verdict->sqlstate;
+    finding.detail = buffer_string(&wording->message);
+    finding.read = verdict->read;
+    finding.rows = verdict->rows;
+    finding.duration_ms = verdict->duration_ms;
+    warden->host->sink->record(warden->host->sink, key, &finding);
+    buffer_free(&sql);
+}
+
+static Verdict worded(const Warden *warden, const Verdict *verdict, Wording *wording)
+{
+    Verdict full = *verdict;
+    full.related_text = related_text(warden, verdict);
+    if (full.word)
+        full.word(&full, wording);
+    return full;
+}
+
+void warden_report(Warden *warden, const Run *run, const Verdict *verdict, const Prelude *prelude)
+{
+    FindingSink *sink = warden->host->sink;
+    uint64_t key = fold_key(warden, run, verdict);
+    if (key && sink->repeat(sink, key))
+        return;
+    Wording wording = {0};
+    Verdict full = worded(warden, verdict, &wording);
+    record(warden, key, run, &full, prelude, &wording);
+    wording_free(&wording);
+}
+
+void warden_refuse(Warden *warden, const Run *run, const Verdict *verdict, const Prelude *prelude, bool is_fatal,
+                   Buffer *error)
+{
+    Wording wording = {0};
+    Verdict full = worded(warden, verdict, &wording);
+    record(warden, 0, run, &full, prelude, &wording);
+
+    Buffer message = {0};
+    buffer_printf(&message, "lockgate: %s: %s", rule_name(verdict->rule), buffer_string(&wording.message));
+    size_t start = error->length + WIRE_HEADER_SIZE;
+    wire_put_error(error, &(WireError){.is_fatal = is_fatal,
+                                       .sqlstate = verdict->sqlstate,
+                                       .message = buffer_string(&message),
+                                       .detail = wording.detail.length ? buffer_string(&wording.detail) : NULL,
+                                       .hint = wording.hint.length ? buffer_string(&wording.hint) : NULL,
+                                       .schema = verdict->target ? verdict->target->name.schema : NULL,
+                                       .table = verdict->target ? verdict->target->name.name : NULL,
+                                       .column = verdict->column ? verdict->column->label : NULL});
+    /* Names are kept in UTF-8, which a driver that asked for another encoding might fail to decode. */
+    for (size_t i = start; warden->dialect.encoding != ENCODING_UTF8 && i < error->length; i++) {
+        if (error->data[i] & 0x80)
+            error->data[i] = '?';
+    }
+    buffer_free(&message);
+    wording_free(&wording);
+}
+
+void warden_report_closing(Warden *warden, Rule rule, const char *sqlstate, const char *message, Buffer *error)
+{
+    Verdict verdict = {
+        .rule = rule, .action = ACTION_TERMINATED, .sqlstate = sqlstate, .word = word_plainly, .text = message};
+    warden_refuse(warden, NULL, &verdict, NULL, true, error);
+}
+
+void warden_hear_unmatched(Warden *warden, Text field)
+{
+    const TableRule *rule = NULL;
+    const char *column = NULL;
+    if (!unmatched_read_row(warden->rules, field, &rule, &column))
+        return;
+    Buffer table = {0};
+    Buffer detail = {0};
+    buffer_printf(&table, "%s%s%s", rule->schema ? rule->schema : "", rule->schema ? "." : "", rule->name);
+    buffer_printf(&detail, "line %d of the rules names a %s that this database does not have", rule->line,
+                  column ? "column" : "table");
+    Finding finding = finding_of(warden, RULE_UNMATCHED_RULE, ACTION_OBSERVED);
+    finding.table = buffer_string(&table);
+    finding.columns = &column;
+    finding.column_count = column != NULL;
+    finding.detail = buffer_string(&detail);
+    warden->host->sink->record(warden->host->sink, 0, &finding);
+    buffer_free(&table);
+    buffer_free(&detail);
+}

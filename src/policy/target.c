@@ -1,0 +1,358 @@
+#include "policy/target.h"
+
+#include "state/key.h"
+
+#include <stdio.h>
+
+typedef struct {
+    Target *target;
+    const PlanContext *context;
+    Arena *arena;
+    bool *is_guarded; /* for each of the table's columns */
+} Builder;
+
+bool column_set_has(const ColumnSet *set, const char *name)
+{
+    FOR_EACH (each, set->names, set->count) {
+        if (!strcmp(*each, name))
+            return true;
+    }
+    return set->has_all;
+}
+
+bool target_key_has(const Key *key, const Column *column)
+{
+    FOR_EACH (each, key->columns, key->count) {
+        if (*each == column)
+            return true;
+    }
+    return false;
+}
+
+static bool is_called(const Column *column, const char *written)
+{
+    return rules_name_matches(written, column->label) ||
+           (column->base_label && rules_name_matches(written, column->base_label));
+}
+
+static void apply_rule(Builder *builder, const TableRule *rule, const TableLabel *relative)
+{
+    TablePolicy *policy = &builder->target->policy;
+    policy->is_named = true;
+    policy->has_guard |= rule->guard_count > 0;
+    policy->nowait |= rule->nowait;
+    policy->rank = policy->rank ? policy->rank : rule->rank;
+    policy->strategy = policy->strategy ? policy->strategy : rule->strategy;
+    if (rule->append_only && !policy->append_only)
+        policy->append_only = relative;
+
+    const Table *table = builder->target->table;
+    for (size_t i = 0; table && i < table->column_count; i++) {
+        const Column *column = &table->columns[i];
+        FOR_EACH (guard, rule->guard, rule->guard_count)
+            builder->is_guarded[i] |= is_called(column, *guard);
+        if (rule->version && !policy->version && is_called(column, rule->version))
+            policy->version = column;
+    }
+}
+
+static void apply_rules_of(Builder *builder, const char *schema, const TableLabel *relative)
+{
+    const Rules *rules = builder->context->rules;
+    for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, schema, relative->name, rule));)
+        apply_rule(builder, rule, relative);
+}
+
+static const TableLabel *find_append_only(const Rules *rules, const TableLabel *labels, size_t count)
+{
+    FOR_EACH (label, labels, count) {
+        for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, label->schema, label->name, rule));) {
+            if (rule->append_only)
+                return label;
+        }
+    }
+    return NULL;
+}
+
+static void apply_rules(Builder *builder, const Facts *facts)
+{
+    Target *target = builder->target;
+    const Table *table = target->table;
+    if (table) {
+        size_t count = table->relative_count - (target->access->is_only ? table->child_count : 0);
+        FOR_EACH (relative, table->relatives, count)
+            apply_rules_of(builder, relative->schema, relative);
+    } else {
+        apply_rules_of(builder, target->access->table.schema, &target->name);
+    }
+    TablePolicy *policy = &target->policy;
+    if (table && facts->cascades && !policy->append_only)
+        policy->append_only = find_append_only(builder->context->rules, table->dependents, table->dependent_count);
+    policy->strategy = policy->strategy ? policy->strategy : builder->context->rules->strategy;
+    policy->is_ordered = policy->has_guard || policy->rank;
+}
+
+static Key make_key(uint64_t table, const Column **columns, const uint64_t *parent_ids, size_t count, Arena *arena)
+{
+    uint64_t *ids = ARENA_NEW(arena, uint64_t, count);
+    Key key = {.table = table, .columns = columns, .ids = ids, .count = count, .is_exact = true};
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = parent_ids ? parent_ids[i] : key_column_id(columns[i]);
+        key.kind += ids[i];
+        key.is_exact &= key_is_exact(columns[i]);
+    }
+    return key;
+}
+
+Key target_key(const Target *target, const UniqueKey *unique, Arena *arena)
+{
+    Key key = make_key(target->id, unique->columns, NULL, unique->count, arena);
+    key.is_unique = true;
+    key.is_primary = unique->is_primary;
+    return key;
+}
+
+bool match_pins(const Match *match, size_t index)
+{
+    const Condition *condition = match->condition;
+    for (size_t row = 0; row < condition->height; row++) {
+        if (condition->operands[row * condition->width + index].kind == OPERAND_UNKNOWN)
+            return false;
+    }
+    return match->columns[index] && condition->height;
+}
+
+static bool identifies_rows(const Table *table, const char *name)
+{
+    FOR_EACH (key, table->keys, table->key_count) {
+        if (key->count == 1 && !strcmp(key->columns[0]->name, name))
+            return true;
+    }
+    return !strcmp(name, "ctid");
+}
+
+static Match bind_condition(const Builder *builder, const Condition *condition)
+{
+    const Table *table = builder->target->table;
+    const Column **columns = ARENA_NEW(builder->arena, const Column *, condition->width);
+    bool holds = !condition->if_unique || identifies_rows(table, condition->if_unique);
+    for (size_t i = 0; holds && i < condition->width; i++) {
+        if (condition->columns)
+            columns[i] = table_column(table, condition->columns[i]);
+        else if (i < table->column_count)
+            columns[i] = &table->columns[i];
+    }
+    return (Match){columns, condition};
+}
+
+/* The columns that these matches give constants for, as a key that need not be unique. */
+static Key pinned_columns(const Builder *builder, const Match *matches, size_t count)
+{
+    const Column **columns = ARENA_NEW(builder->arena, const Column *, builder->target->table->column_count);
+    Key pinned = {.columns = columns};
+    FOR_EACH (match, matches, count) {
+        for (size_t i = 0; i < match->condition->width; i++) {
+            if (match_pins(match, i) && !target_key_has(&pinned, match->columns[i]))
+                columns[pinned.count++] = match->columns[i];
+        }
+    }
+    return make_key(builder->target->id, columns, NULL, pinned.count, builder->arena);
+}
+
+static bool pins_all(const Key *pinned, const Column *const *columns, size_t count)
+{
+    FOR_EACH (column, columns, count) {
+        if (!target_key_has(pinned, *column))
+            return false;
+    }
+    return true;
+}
+
+static bool may_be_arbiter(const UniqueKey *unique, const Access *access)
+{
+    if (access->conflict_constraint)
+        return !strcmp(unique->name, access->conflict_constraint);
+    FOR_EACH (column, unique->columns, access->conflict_columns.count ? unique->count : 0) {
+        if (!column_set_has(&access->conflict_columns, (*column)->name))
+            return false;
+    }
+    return true;
+}
+
+static void find_lookup(const Builder *builder)
+{
+    Target *target = builder->target;
+    const Access *access = target->access;
+    bool is_by_offered_rows = access->inserts && !access->condition_count &&
+                              (!access->updates || access->conflict_constraint || access->conflict_columns.count);
+    target->offered = bind_condition(builder, &access->offered);
+    target->matches = is_by_offered_rows ? &target->offered : ARENA_NEW(builder->arena, Match, access->condition_count);
+    target->match_count = is_by_offered_rows ? 1 : access->condition_count;
+    for (size_t i = 0; i < access->condition_count; i++)
+        target->matches[i] = bind_condition(builder, &access->conditions[i]);
+
+    Key pinned = pinned_columns(builder, target->matches, target->match_count);
+    FOR_EACH (unique, target->table->keys, target->table->key_count) {
+        if (unique->is_primary)
+            target->primary = target_key(target, unique, builder->arena);
+        if (!target->lookup.count && pins_all(&pinned, unique->columns, unique->count) &&
+            may_be_arbiter(unique, access))
+            target->lookup = target_key(target, unique, builder->arena);
+    }
+    if (!target->lookup.count && !is_by_offered_rows)
+        target->lookup = pinned;
+}
+
+static void find_parents(const Builder *builder)
+{
+    Target *target = builder->target;
+    const Table *table = target->table;
+    const Rules *rules = builder->context->rules;
+    Key pinned = pinned_columns(builder, &target->offered, 1);
+    target->parents = ARENA_NEW(builder->arena, Parent, table->foreign_key_count);
+    FOR_EACH (foreign, table->foreign_keys, table->foreign_key_count) {
+        if (!pins_all(&pinned, foreign->columns, foreign->count))
+            continue;
+        Parent *parent = &target->parents[target->parent_count++];
+        parent->key = make_key(key_table_id(foreign->parent), foreign->columns, foreign->parent_column_ids,
+                               foreign->count, builder->arena);
+        for (const TableRule *rule = NULL;
+             (rule = rules_next_for_table(rules, foreign->parent.schema, foreign->parent.name, rule));)
+            parent->is_ordered |= rule->rank || rule->guard_count;
+    }
+}
+
+static bool is_watched(const Builder *builder, const Column *column)
+{
+    const Table *table = builder->target->table;
+    if (!table->has_rows || table->is_temporary || !column->id || column->is_unique_key || column->is_generated)
+        return false;
+    Watch watch = builder->context->watch;
+    return watch == WATCH_ALL || (watch == WATCH_NUMBERS && key_is_number(column) && !column->is_foreign_key);
+}
+
+static bool track(const Builder *builder, const Column *column, Tracked *tracked)
+{
+    bool is_guarded = builder->is_guarded[column - builder->target->table->columns];
+    *tracked = (Tracked){.column = column, .id = key_column_id(column), .is_guarded = is_guarded};
+    return is_guarded || column == builder->target->policy.version || is_watched(builder, column);
+}
+
+static void find_changes(const Builder *builder)
+{
+    Target *target = builder->target;
+    target->changes = ARENA_NEW(builder->arena, Tracked, target->access->assignment_count);
+    FOR_EACH (assignment, target->access->assignments, target->access->assignment_count) {
+        const Column *column = table_column(target->table, assignment->column);
+        if (!column || assignment->kind == ASSIGN_UNCHANGED)
+            continue;
+        target->changes_key |= column->is_unique_key;
+        /* ORMs write other unique columns back unchanged, which takes no stronger lock. */
+        if (target_key_has(&target->primary, column))
+            target->row_lock = LOCK_UPDATE;
+        if (column == target->policy.version)
+            target->version_change = assignment;
+        if (track(builder, column, &target->changes[target->change_count]))
+            target->changes[target->change_count++].assignment = assignment;
+    }
+}
+
+/* Some ORMs test xmin, which every write changes. */
+static void find_checks(Target *target)
+{
+    const Access *access = target->access;
+    const Column *version = target->policy.version;
+    FOR_EACH (assignment, access->assignments, access->assignment_count) {
+        const Column *column = table_column(target->table, assignment->column);
+        if (column && assignment->kind != ASSIGN_UNCHANGED && (!column->is_unique_key || column == version) &&
+            column_set_has(&access->tested_equal, column->name) && (!target->checked || column == version))
+            target->checked = column;
+    }
+    bool checks_row = column_set_has(&access->tested_equal, "xmin") || (version && target->checked == version);
+    FOR_EACH (change, target->changes, target->change_count) {
+        change->is_checked =
+            checks_row || (change->is_guarded ? column_set_has(&access->tested_equal, change->column->name)
+                                              : target->checked != NULL);
+    }
+}
+
+static void find_seen(const Builder *builder)
+{
+    Target *target = builder->target;
+    const Access *access = target->access;
+    Buffer seen = {0};
+    FOR_EACH (column, target->table->columns, target->table->column_count) {
+        Tracked tracked;
+        if (!track(builder, column, &tracked))
+            continue;
+        tracked.is_returned = column_set_has(&access->returned, column->name);
+        if (!tracked.is_returned && (target_writes(target) || !column_set_has(&access->tested, column->name)))
+            continue;
+        target->sees_guarded |= tracked.is_guarded;
+        BUFFER_PUSH(&seen, tracked);
+    }
+    target->seen = arena_copy(builder->arena, seen.data, seen.length);
+    target->seen_count = BUFFER_COUNT(&seen, Tracked);
+    buffer_free(&seen);
+}
+
+static void find_guarded(const Builder *builder)
+{
+    Target *target = builder->target;
+    const Match *offered = &target->offered;
+    target->guarded = ARENA_NEW(builder->arena, Tracked, offered->condition->width);
+    FOR_EACH (column, offered->columns, offered->condition->width) {
+        Tracked *tracked = &target->guarded[target->guarded_count];
+        target->guarded_count += *column && track(builder, *column, tracked) && tracked->is_guarded;
+    }
+}
+
+/* The table locks below SHARE stop no writer; pg_dump takes them in an order of its own. */
+static void find_lock_modes(Target *target, const Facts *facts)
+{
+    enum { POSTGRES_SHARE = 5, POSTGRES_SHARE_ROW_EXCLUSIVE = 6 };
+    const Access *access = target->access;
+    if (facts->kind == STATEMENT_TRUNCATE || facts->table_lock > POSTGRES_SHARE_ROW_EXCLUSIVE) {
+        target->table_lock = LOCK_TABLE_EXCLUSIVE;
+    } else if (facts->table_lock >= POSTGRES_SHARE) {
+        target->table_lock = facts->table_lock == POSTGRES_SHARE ? LOCK_TABLE_SHARE : LOCK_TABLE_SHARE_ROW_EXCLUSIVE;
+    } else if (target_writes(target)) {
+        target->table_lock = LOCK_TABLE_ROW_EXCLUSIVE;
+        if (access->updates || access->deletes)
+            target->row_lock = access->deletes ? LOCK_UPDATE : LOCK_NO_KEY_UPDATE;
+    } else if (access->lock != ROW_LOCK_NONE) {
+        target->table_lock = LOCK_TABLE_ROW_SHARE;
+        target->row_lock = (LockMode)access->lock;
+    }
+}
+
+static void find_name(Target *target, const PlanContext *context, Arena *arena)
+{
+    TableName written = target->access->table;
+    target->name = (TableLabel){arena_string(arena, written.schema ? written.schema : context->schema), written.name};
+    if (target->table)
+        target->name = target->table->label;
+    size_t size = strlen(target->name.schema) + strlen(target->name.name) + 2;
+    char *label = arena_alloc(arena, size);
+    (void)snprintf(label, size, "%s.%s", target->name.schema, target->name.name);
+    target->label = label;
+    target->id = key_table_id(target->name);
+}
+
+void target_build(Target *target, const Facts *facts, const PlanContext *context, Arena *arena)
+{
+    Builder builder = {target, context, arena, ARENA_NEW(arena, bool, target->table ? target->table->column_count : 0)};
+    find_name(target, context, arena);
+    apply_rules(&builder, facts);
+    find_lock_modes(target, facts);
+    if (!target->table)
+        return;
+    find_lookup(&builder);
+    find_changes(&builder);
+    find_checks(target);
+    find_seen(&builder);
+    if (target->access->inserts) {
+        find_parents(&builder);
+        find_guarded(&builder);
+    }
+}

@@ -1,0 +1,18 @@
+/* Builds the targets of a plan. Everything goes into the plan's arena. */
+#ifndef LOCKGATE_POLICY_TARGET_H
+#define LOCKGATE_POLICY_TARGET_H
+
+#include "policy/plan.h"
+
+/* Fills in a target whose `access` and `table` are set, apart from its result fields. */
+void target_build(Target *target, const Facts *facts, const PlanContext *context, Arena *arena);
+/* Finds which result field shows which column, and by which keys a result row can be known. */
+void target_map_results(Plan *plan, const Facts *facts);
+
+Key target_key(const Target *target, const UniqueKey *unique, Arena *arena);
+bool target_key_has(const Key *key, const Column *column);
+bool column_set_has(const ColumnSet *set, const char *name);
+/* Whether the match gives a constant for this column in each of its tuples. */
+bool match_pins(const Match *match, size_t index);
+
+#endif

@@ -1,0 +1,176 @@
+#include "policy/timeouts.h"
+
+#include "policy/judge.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+/* A concurrent index build that is cut short leaves an invalid index, and an advisory lock is there to be waited for.
+ */
+static uint32_t wanted_timeout(const Warden *warden, const Facts *facts)
+{
+    const Settings *settings = &warden->predicted.level.now;
+    const Timeouts *timeouts = &warden->policy->timeouts;
+    uint32_t own = settings->has_own_lock_timeout ? settings->own_lock_timeout : 0;
+    if (warden->policy->mode != MODE_ENFORCE || facts->is_concurrent || facts->advisory_lock_count)
+        return own;
+    uint32_t wanted = settings->has_own_lock_timeout ? own : timeouts->lock;
+    return timeouts->lock_max && (!wanted || wanted > timeouts->lock_max) ? timeouts->lock_max : wanted;
+}
+
+static bool takes_locks(const Facts *facts)
+{
+    FOR_EACH (access, facts->accesses, facts->access_count) {
+        if (access->inserts || access->updates || access->deletes || access->lock)
+            return true;
+    }
+    return facts->kind == STATEMENT_EXECUTE;
+}
+
+/* In a failed transaction any prelude would make the server skip the client's ROLLBACK. COMMIT runs deferred triggers,
+ * which must not inherit a bound. */
+static bool allows_prelude(const Warden *warden, const Facts *facts)
+{
+    if (facts->kind == STATEMENT_COMMIT)
+        return warden->last_bound && warden->predicted.level.now.lock_timeout == warden->last_bound;
+    return facts->kind < STATEMENT_BEGIN || facts->kind > STATEMENT_DISCARD_ALL;
+}
+
+static TimeoutWay choose_way(const Warden *warden, const Facts *facts, bool is_local, Place place, bool is_parse)
+{
+    TransactionStatus status = warden->predicted.status;
+    bool is_query = facts->kind == STATEMENT_QUERY || facts->kind == STATEMENT_EXECUTE;
+    if (status == TRANSACTION_NONE && !is_local && place != PLACE_LATER)
+        return place == PLACE_FIRST ? TIMEOUT_ON_ITS_OWN : TIMEOUT_NEEDS_REPLIES;
+    if (status == TRANSACTION_FAILED || !allows_prelude(warden, facts))
+        return TIMEOUT_KEEP;
+    if (status == TRANSACTION_OPEN)
+        return TIMEOUT_AS_PRELUDE;
+    if (is_local)
+        return is_query && !is_parse && (!warden->is_pooled || takes_locks(facts)) ? TIMEOUT_AS_PRELUDE : TIMEOUT_KEEP;
+    return is_query || status == TRANSACTION_IMPLICIT ? TIMEOUT_AS_PRELUDE : TIMEOUT_KEEP;
+}
+
+void warden_align_timeout(const Warden *warden, const Facts *facts, uint32_t bound, Place place, bool is_parse,
+                          TimeoutChange *change)
+{
+    const TransactionLevel *level = &warden->predicted.level;
+    uint32_t wanted = wanted_timeout(warden, facts);
+    if (bound && (!wanted || bound < wanted))
+        wanted = bound;
+    change->way = TIMEOUT_KEEP;
+    StatementKind kind = facts->kind;
+    if (wanted == level->now.lock_timeout || kind == STATEMENT_EMPTY || kind == STATEMENT_SET ||
+        kind == STATEMENT_DISCARD_ALL || kind == STATEMENT_ROLLBACK || kind == STATEMENT_ROLLBACK_TO)
+        return;
+    if (warden->is_unsure) {
+        change->way = TIMEOUT_NEEDS_REPLIES;
+        return;
+    }
+    bool is_own_local = level->now.has_own_lock_timeout != level->at_commit.has_own_lock_timeout ||
+                        level->now.own_lock_timeout != level->at_commit.own_lock_timeout;
+    bool is_local = warden->is_pooled || bound || facts->advisory_lock_count || is_own_local;
+    change->way = choose_way(warden, facts, is_local, place, is_parse);
+    change->update = (SettingUpdate){SETTING_INJECTED_LOCK_TIMEOUT, .is_local = is_local, .value = wanted};
+    /* SET takes no snapshot, which SET TRANSACTION may still need; but outside BEGIN, SET LOCAL logs a warning. */
+    if (is_local && warden->predicted.status != TRANSACTION_OPEN)
+        (void)snprintf(change->sql, sizeof change->sql, "SELECT pg_catalog.set_config('lock_timeout', '%u', true)",
+                       wanted);
+    else
+        (void)snprintf(change->sql, sizeof change->sql, "SET %slock_timeout = %u", is_local ? "LOCAL " : "", wanted);
+}
+
+void warden_send_timeout(Warden *warden, const TimeoutChange *change)
+{
+    transaction_set(&warden->predicted, &change->update, &warden->login);
+    if (change->way == TIMEOUT_ON_ITS_OWN)
+        transaction_end(&warden->predicted, true);
+    else
+        warden->is_unsettling = true;
+}
+
+void warden_confirm_timeout(Warden *warden, const SettingUpdate *update)
+{
+    transaction_set(&warden->confirmed, update, &warden->login);
+}
+
+/* The server holds back replies until it runs out of input, so a lock counts as held once more was sent behind it. */
+static const Step *timed_step(const Warden *warden)
+{
+    FOR_EACH_STEP(step, &warden->trail)
+    {
+        if (step->is_timed && (step->is_held || step->serial < warden->sent))
+            return step;
+    }
+    return NULL;
+}
+
+static uint64_t after(uint64_t time, uint32_t milliseconds)
+{
+    return milliseconds ? time + milliseconds * UINT64_C(1000) : UINT64_MAX;
+}
+
+static uint64_t open_deadline(const Warden *warden)
+{
+    return after(warden->started_at, warden->policy->timeouts.transaction);
+}
+
+static uint64_t idle_deadline(const Warden *warden, bool is_idle)
+{
+    return after(warden->active_at, is_idle ? warden->policy->timeouts.idle_in_transaction : 0);
+}
+
+static uint64_t forgetting_time(const Warden *warden)
+{
+    enum { SHORTEST_WAIT = 1000 };
+    bool has_memories = warden->memory.rows || warden->memory.notes;
+    return after(warden->active_at, has_memories ? MAX(warden->policy->read_window, SHORTEST_WAIT) : 0);
+}
+
+uint64_t warden_deadline(const Warden *warden, bool is_idle)
+{
+    uint64_t deadline = UINT64_MAX;
+    if (is_idle && warden->confirmed.status == TRANSACTION_NONE)
+        deadline = forgetting_time(warden);
+    else if (!warden->has_reported_duration && timed_step(warden))
+        deadline = MIN(open_deadline(warden), idle_deadline(warden, is_idle));
+    return deadline == UINT64_MAX ? 0 : deadline;
+}
+
+static void word_long(const Verdict *verdict, Wording *wording)
+{
+    buffer_printf(&wording->message, "a transaction that holds row locks on %s was %s", verdict->text_table,
+                  verdict->text);
+    buffer_printf(&wording->detail, "It had been open for %llu ms.", (unsigned long long)verdict->duration_ms);
+    buffer_printf(&wording->hint,
+                  "Commit before any slow work, such as a call to another service, or raise the limit in the rules.");
+}
+
+bool warden_tick(Warden *warden, bool is_idle, Buffer *error)
+{
+    uint64_t deadline = warden_deadline(warden, is_idle);
+    const Step *step = timed_step(warden);
+    if (!deadline || warden->now < deadline)
+        return false;
+    if (!step) {
+        memory_forget_all(&warden->memory);
+        return false;
+    }
+    bool is_too_idle = deadline < open_deadline(warden);
+    bool ends = warden->policy->mode == MODE_ENFORCE;
+    Verdict verdict = {.rule = RULE_LONG_TRANSACTION,
+                       .action = ends ? ACTION_TERMINATED : ACTION_OBSERVED,
+                       .sqlstate = is_too_idle ? "25P03" : "25P04",
+                       .word = word_long,
+                       .text_table = step->label,
+                       .text = is_too_idle ? "idle for longer than timeouts.idle_in_transaction"
+                                           : "open for longer than timeouts.transaction",
+                       .duration_ms = (warden->now - warden->started_at) / 1000};
+    Run locker = {.shape = step->shape};
+    warden->has_reported_duration = true;
+    if (ends)
+        warden_refuse(warden, &locker, &verdict, NULL, true, error);
+    else
+        warden_report(warden, &locker, &verdict, NULL);
+    return ends;
+}
