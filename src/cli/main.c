@@ -14,6 +14,7 @@ typedef struct {
 static int command_help(int argc, char **argv);
 
 static const Command commands[] = {
+    {"serve", command_serve, "run the proxy"},
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
     {"init", command_init, "print starter rules from a schema"},
     {"check", command_check, "check a rules file, and hold it against a schema"},

@@ -1,0 +1,249 @@
+/* Parse, Bind, Describe, Execute and Close. A SELECT takes its snapshot at Bind, so that is where a statement is judged
+ * and its preludes go: after the client's Parse, which a failing prelude would otherwise make the server skip. */
+#include "session/conversation.h"
+
+/* Keys that lie beyond what is read of a Bind are not known. */
+enum { SHORT_MESSAGE = 64 << 10, LONGEST_BIND_READ = 16 << 20, FARTHEST_LOOK_AHEAD = 128 << 10 };
+
+static void pass_expecting(Session *session, const Message *message, Expected entry)
+{
+    session_expect(session, entry);
+    if (entry.due == DUE_BIND || entry.due == DUE_RESULT)
+        session->segment = SEGMENT_BOUND;
+    else if (session->segment == SEGMENT_EMPTY)
+        session->segment = SEGMENT_PARSED;
+    session->needs_flush = true;
+    session_pass(session, message);
+}
+
+static bool refuse_message(Session *session, const Message *message, const char *reason)
+{
+    Run *run = warden_refuse_excess(&session->warden, reason);
+    hidden_send_prelude(session, run, run->preludes);
+    run_release(&session->warden, run);
+    session->segment = SEGMENT_BOUND;
+    session->warden.is_unsettling = true;
+    framer_drop(&session->client, message);
+    return true;
+}
+
+/* The server would refuse it too, but what it makes of the messages that follow is not worth guessing. */
+static bool give_up_on(Session *session)
+{
+    session_give_up(session, RULE_PROTOCOL, "08P01", "the client sent a malformed message");
+    return false;
+}
+
+static bool align_timeout(Session *session, const Facts *facts, uint32_t bound, bool is_parse)
+{
+    TimeoutChange change;
+    warden_align_timeout(&session->warden, facts, bound, session_place(session), is_parse, &change);
+    if (change.way == TIMEOUT_NEEDS_REPLIES)
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    hidden_send_timeout(session, &change);
+    if (change.way == TIMEOUT_AS_PRELUDE)
+        session->segment = SEGMENT_BOUND;
+    return true;
+}
+
+bool extended_parse(Session *session, Message *message)
+{
+    if (message->size > LONGEST_STATEMENT + SHORT_MESSAGE)
+        return refuse_message(session, message, TOO_LONG);
+    if (!framer_collect(&session->client, message, SIZE_MAX))
+        return false;
+    WireReader reader = wire_reader(message->body);
+    uint64_t name = name_id(wire_read_string(&reader));
+    Text text = wire_read_string(&reader);
+    if (reader.failed)
+        return give_up_on(session);
+    if (!names_has_room_for_statement(&session->names, name, text.length))
+        return refuse_message(session, message, TOO_MANY_PREPARED);
+    const Script *script = statements_read(session, message, text);
+    /* Parse locks tables too, so it can wait like any statement. */
+    if (!script || !align_timeout(session, script->statements->shape->facts, 0, true))
+        return false;
+    Statement *kept = statement_keep(script->statements);
+    if (!kept)
+        return false;
+    Prepared *prepared = names_add_statement(&session->names, name, kept);
+    prepared_set_types(prepared, &reader);
+    session->warden.is_unsettling |= prepared->shadowed && name != UNNAMED;
+    pass_expecting(session, message,
+                   (Expected){.due = DUE_PARSE, .adds_statement = true, .name = name, .serial = prepared->serial});
+    return true;
+}
+
+/* What comes after the Bind at the head and its Execute. A client sends at least that much before it waits. */
+static Sequel find_sequel(Session *session)
+{
+    Text backlog = framer_backlog(&session->client);
+    WireReader reader = wire_reader(backlog);
+    bool has_executed = false;
+    for (bool is_first = true;; is_first = false) {
+        char type = wire_read_char(&reader);
+        uint32_t length = wire_read_u32(&reader);
+        if (reader.failed)
+            return SEQUEL_UNKNOWN;
+        if (type == 'S')
+            return SEQUEL_NONE;
+        bool belongs = is_first || type == 'D' || type == 'C' || (type == 'E' && !has_executed);
+        if (!belongs || length < 4 || backlog.length - reader.rest.length + length > FARTHEST_LOOK_AHEAD)
+            return SEQUEL_MORE;
+        has_executed |= type == 'E';
+        wire_read_bytes(&reader, length - 4);
+    }
+}
+
+typedef struct {
+    uint64_t portal;
+    const Prepared *prepared;
+    WireReader rest;
+} Bind;
+
+static Bind read_names(const Session *session, const Message *message)
+{
+    Bind bind = {.rest = wire_reader(message->body)};
+    bind.portal = name_id(wire_read_string(&bind.rest));
+    bind.prepared = names_find_statement(&session->names, name_id(wire_read_string(&bind.rest)));
+    return bind;
+}
+
+/* A large value that is only being inserted can stream. */
+static bool needs_all_parameters(const Facts *facts)
+{
+    FOR_EACH (access, facts->accesses, facts->access_count) {
+        if (access->condition_count || access->updates)
+            return true;
+    }
+    return facts->kind == STATEMENT_EXECUTE || facts->kind == STATEMENT_PREPARE;
+}
+
+static Text read_formats(WireReader *reader)
+{
+    return wire_read_bytes(reader, (size_t)wire_read_u16(reader) * 2);
+}
+
+static void read_parameters(Bind *bind, Buffer *parameters)
+{
+    Text formats = read_formats(&bind->rest);
+    size_t count = wire_read_u16(&bind->rest);
+    buffer_clear(parameters);
+    for (size_t i = 0; i < count; i++) {
+        Text field = wire_read_value(&bind->rest);
+        if (bind->rest.failed)
+            return;
+        uint32_t type = i < bind->prepared->type_count ? bind->prepared->types[i] : 0;
+        Value value = value_of_field(field, wire_format_is_binary(formats, i), type);
+        BUFFER_PUSH(parameters, value);
+    }
+}
+
+/* False if the Bind has to be taken up again. */
+static bool judge_bind(Session *session, Bind *bind, Run **run)
+{
+    Buffer *parameters = &session->host->parameters;
+    read_parameters(bind, parameters);
+    Request request = {.statement = bind->prepared->statement,
+                       .parameters = BUFFER_ITEMS(parameters, Value),
+                       .parameter_count = BUFFER_COUNT(parameters, Value),
+                       .sequel = session->progress.sequel};
+    for (Need need = session->warden.lookup ? NEED_CATALOG : NEED_NOTHING;;) {
+        if (need != NEED_NOTHING && !hidden_supply(session, need, false))
+            return false;
+        need = statements_judge(session, request, run);
+        if (need == NEED_NOTHING)
+            return true;
+        if (need != NEED_SEQUEL)
+            continue;
+        /* Looking ahead can move the message, so it is read again either way. */
+        session->progress.sequel = find_sequel(session);
+        session->pause = session->progress.sequel == SEQUEL_UNKNOWN ? PAUSE_NONE : PAUSE_FOR_NOTHING;
+        return false;
+    }
+}
+
+static void send_bind(Session *session, const Message *message, Bind *bind, Run *run)
+{
+    const Statement *statement = bind->prepared->statement;
+    Text formats = read_formats(&bind->rest);
+    if (formats.length)
+        run->formats = (Text){arena_text(&run->arena, formats), formats.length};
+    if (bind->rest.failed)
+        run_ignore_values(run);
+    if (run->bound)
+        align_timeout(session, statement->shape->facts, run->bound, false);
+    for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
+        hidden_send_prelude(session, run, prelude);
+    bool is_prepare = run->facts->kind == STATEMENT_PREPARE;
+    names_set_portal(&session->names, &session->warden, bind->portal,
+                     (Portal){run, is_prepare ? statement_keep(statement) : NULL});
+    pass_expecting(session, message, (Expected){.due = DUE_BIND, .run = run, .name = bind->portal});
+}
+
+bool extended_bind(Session *session, Message *message)
+{
+    if (!framer_collect(&session->client, message, SHORT_MESSAGE))
+        return false;
+    Bind bind = read_names(session, message);
+    if (bind.rest.failed)
+        return give_up_on(session);
+    if (!names_has_room_for_portal(&session->names, bind.portal))
+        return refuse_message(session, message, TOO_MANY_PORTALS);
+    if (!bind.prepared) {
+        names_drop_portal(&session->names, &session->warden, bind.portal, UINT64_MAX);
+        pass_expecting(session, message, (Expected){.due = DUE_BIND});
+        return true;
+    }
+    const Facts *facts = bind.prepared->statement->shape->facts;
+    if (message->size > SHORT_MESSAGE && needs_all_parameters(facts)) {
+        if (!framer_collect(&session->client, message, LONGEST_BIND_READ))
+            return false;
+        bind = read_names(session, message);
+    }
+    Run *run = NULL;
+    if (!bind.prepared || !align_timeout(session, facts, 0, false) || !judge_bind(session, &bind, &run))
+        return false;
+    send_bind(session, message, &bind, run);
+    return true;
+}
+
+bool extended_execute(Session *session, Message *message)
+{
+    if (!framer_collect(&session->client, message, SHORT_MESSAGE))
+        return false;
+    WireReader reader = wire_reader(message->body);
+    Portal *portal = names_find_portal(&session->names, name_id(wire_read_string(&reader)));
+    if (!portal) {
+        warden_send_unknown(&session->warden);
+        pass_expecting(session, message, (Expected){.due = DUE_RESULT});
+        return true;
+    }
+    Run *run = portal->run;
+    bool is_first = !run->has_started;
+    pass_expecting(session, message, statements_send(session, run, portal->prepares));
+    portal->prepares = NULL;
+    if (run->postlude && is_first && framer_is_between_messages(&session->client))
+        hidden_send_prelude(session, run, run->postlude);
+    return true;
+}
+
+bool extended_describe_or_close(Session *session, Message *message)
+{
+    if (!framer_collect(&session->client, message, SHORT_MESSAGE))
+        return false;
+    WireReader reader = wire_reader(message->body);
+    bool is_of_portal = wire_read_char(&reader) == 'P';
+    Expected entry = {.name = name_id(wire_read_string(&reader)),
+                      .serial = is_of_portal ? session->warden.serial : session->names.serial};
+    if (message->type == 'C') {
+        entry.due = DUE_CLOSE;
+        entry.closes_portal = is_of_portal;
+    } else {
+        const Portal *portal = is_of_portal ? names_find_portal(&session->names, entry.name) : NULL;
+        entry.due = is_of_portal ? DUE_PORTAL_DESCRIPTION : DUE_STATEMENT_DESCRIPTION;
+        entry.run = portal ? portal->run : NULL;
+    }
+    pass_expecting(session, message, entry);
+    return true;
+}

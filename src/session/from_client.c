@@ -1,0 +1,159 @@
+/* Takes the client's messages in turn, until one has to wait. */
+#include "session/conversation.h"
+
+void session_expect(Session *session, Expected entry)
+{
+    if (!expected_push(&session->expected, &entry))
+        return;
+    if (entry.run)
+        run_retain(entry.run);
+    session->copies_due += entry.awaits_copy;
+}
+
+bool session_pause(Session *session, Pause pause)
+{
+    if (session->needs_flush)
+        wire_put_message(to_server(session), 'H', (Text){0});
+    session->needs_flush = false;
+    session->pause = pause;
+    return false;
+}
+
+void session_pass(Session *session, const Message *message)
+{
+    framer_pass(&session->client, message, &session->io->to_server);
+}
+
+Place session_place(const Session *session)
+{
+    if (session->segment == SEGMENT_BOUND)
+        return PLACE_LATER;
+    return session->segment == SEGMENT_PARSED && expected_count(&session->expected) ? PLACE_AFTER_PARSE : PLACE_FIRST;
+}
+
+static void pass_with_ready(Session *session, const Message *message)
+{
+    bool is_call = message->type == 'F';
+    if (is_call)
+        warden_send_unknown(&session->warden);
+    warden_send_sync(&session->warden);
+    session_expect(session, (Expected){.due = DUE_READY, .is_in_query = is_call, .serial = session->warden.serial});
+    session->segment = SEGMENT_EMPTY;
+    session->needs_flush = false;
+    session_pass(session, message);
+}
+
+/* The server ignores Sync and Flush during COPY, unless it has already failed. Not sending them settles which. */
+static void handle_in_copy(Session *session, const Message *message)
+{
+    if (message->type == 'S' || message->type == 'H') {
+        framer_drop(&session->client, message);
+        return;
+    }
+    session->is_copying_in = false;
+    session->needs_flush = session->segment != SEGMENT_EMPTY;
+    session_pass(session, message);
+}
+
+static bool handle_request(Session *session, Message *message)
+{
+    switch (message->type) {
+    case 'Q':
+        return query_handle(session, message);
+    case 'P':
+        return extended_parse(session, message);
+    case 'B':
+        return extended_bind(session, message);
+    case 'E':
+        return extended_execute(session, message);
+    case 'D':
+    case 'C':
+        return extended_describe_or_close(session, message);
+    default:
+        pass_with_ready(session, message);
+        return true;
+    }
+}
+
+static bool is_request(char type)
+{
+    return type == 'Q' || type == 'P' || type == 'B' || type == 'E' || type == 'D' || type == 'C' || type == 'F' ||
+           type == 'S';
+}
+
+static void say_goodbye(Session *session, const Message *message)
+{
+    if (session->warden.predicted.status == TRANSACTION_OPEN)
+        warden_client_gone(&session->warden);
+    session->has_said_goodbye = true;
+    session_pass(session, message);
+}
+
+static bool handle(Session *session, Message *message)
+{
+    char type = message->type;
+    if (type == 'X') {
+        say_goodbye(session, message);
+    } else if (session->copies_due && !session->is_copying_in) {
+        return session_pause(session, PAUSE_FOR_COPY);
+    } else if (session->is_copying_in && (type == 'c' || type == 'f' || type == 'S' || type == 'H')) {
+        handle_in_copy(session, message);
+    } else if (!is_request(type)) {
+        session->needs_flush &= type != 'H';
+        session_pass(session, message);
+        framer_pass_all(&session->client, 'd', &session->io->to_server);
+    } else if (session->is_copying_in) {
+        session_give_up(session, RULE_PROTOCOL, "08P01", "the client sent a request in the middle of COPY");
+    } else if (session->segment == SEGMENT_SKIPPED && type != 'S') {
+        framer_drop(&session->client, message);
+    } else if (expected_count(&session->expected) >= MOST_EXPECTED) {
+        return session_pause(session, PAUSE_FOR_ROOM);
+    } else {
+        if (session->segment == SEGMENT_EMPTY && !session->progress.is_split && !session->warden.lookup) {
+            warden_refresh_rules(&session->warden);
+            hidden_check_rules(session);
+        }
+        return handle_request(session, message);
+    }
+    return true;
+}
+
+static bool may_go_on(const Session *session)
+{
+    size_t due = expected_count(&session->expected);
+    switch (session->pause) {
+    case PAUSE_NONE:
+    case PAUSE_FOR_NOTHING:
+        return true;
+    case PAUSE_FOR_REPLIES:
+        return due == 0;
+    case PAUSE_FOR_ROOM:
+        return due <= MOST_EXPECTED / 2;
+    case PAUSE_FOR_COPY:
+        return session->is_copying_in || !session->copies_due;
+    default:
+        return false;
+    }
+}
+
+void client_advance(Session *session)
+{
+    while (!session->is_over && !session->has_said_goodbye && may_go_on(session)) {
+        session->pause = PAUSE_NONE;
+        if (!expected_count(&session->expected))
+            warden_settle(&session->warden);
+        Message message;
+        FrameResult result = framer_next(&session->client, &session->io->to_server, &message);
+        if (result == FRAME_MALFORMED)
+            session_give_up(session, RULE_PROTOCOL, "08P01", "the client sent a message with an impossible length");
+        if (result != FRAME_READY)
+            return;
+        if (handle(session, &message)) {
+            statements_finish(session);
+            continue;
+        }
+        statements_hold(session);
+        if (session->pause == PAUSE_NONE)
+            return;
+    }
+}

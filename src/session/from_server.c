@@ -1,0 +1,299 @@
+/* Takes the server's messages in turn, and gives each to the entry at the head of the queue. */
+#include "session/conversation.h"
+
+#include <stdlib.h>
+
+/* Fields that lie beyond what is read of a row are not known. */
+enum { LONGEST_ROW_READ = 1 << 20, LONGEST_OWN_ROW = 64 << 20 };
+
+static Expected *head(const Session *session)
+{
+    return expected_at(&session->expected, 0);
+}
+
+static void release_head(Session *session, bool has_succeeded)
+{
+    Expected entry = *head(session);
+    expected_pop(&session->expected);
+    if (entry.adds_statement)
+        names_drop_statements(&session->names, entry.name, has_succeeded ? 0 : entry.serial,
+                              entry.serial - has_succeeded);
+    if (entry.due == DUE_BIND && entry.run && !has_succeeded)
+        names_drop_portal(&session->names, &session->warden, entry.name, entry.run->serial);
+    session->copies_due -= entry.awaits_copy;
+    run_release(&session->warden, entry.run);
+    run_release(&session->warden, entry.cursor);
+}
+
+void session_drop_head(Session *session)
+{
+    release_head(session, false);
+}
+
+static void pass_or_hide(Session *session, const Message *message, bool is_passed)
+{
+    framer_pass(&session->server, message, is_passed ? &session->io->to_client : NULL);
+}
+
+/* The run whose rows this entry's result has: for a FETCH, the one that declared the cursor. */
+static Run *source_of_rows(Session *session, Expected *entry)
+{
+    if (!entry->run || entry->run->facts->kind != STATEMENT_FETCH || entry->cursor)
+        return entry->cursor ? entry->cursor : entry->run;
+    const Portal *portal = names_find_portal(&session->names, name_id(text_of(entry->run->facts->name)));
+    if (!portal || !portal->run->has_started)
+        return entry->run;
+    entry->cursor = run_retain(portal->run);
+    run_resume(entry->cursor, entry->run);
+    return entry->cursor;
+}
+
+/* Gives how many fields the row has. */
+static size_t read_fields(Text body, Buffer *fields)
+{
+    WireReader reader = wire_reader(body);
+    size_t count = wire_read_u16(&reader);
+    buffer_clear(fields);
+    for (size_t i = 0; i < count; i++) {
+        Text field = wire_read_value(&reader);
+        if (reader.failed)
+            break;
+        BUFFER_PUSH(fields, field);
+    }
+    return count;
+}
+
+static void take_hidden_row(Session *session, const Expected *entry, const Text *fields, size_t count)
+{
+    Warden *warden = &session->warden;
+    if (entry->purpose == FOR_PRELUDE)
+        warden_prelude_row(warden, entry->run, entry->prelude, fields, count);
+    else if (entry->purpose == FOR_SETTINGS)
+        warden_hear_settings(warden, fields, count);
+    else if (entry->purpose == FOR_RULES_CHECK && count)
+        warden_hear_unmatched(warden, fields[0]);
+    else if (entry->purpose == FOR_LOOKUP &&
+             (!count || !warden->lookup || !catalog_lookup_row(warden->lookup, fields[0])))
+        session_give_up(session, RULE_PROTOCOL, "08P01", "the server's catalog could not be read");
+}
+
+static bool handle_row(Session *session, Expected *entry, Message *message)
+{
+    bool is_clients = entry->purpose == FOR_CLIENT;
+    Run *run = is_clients ? source_of_rows(session, entry) : NULL;
+    if (is_clients && !(run && run->wants_rows)) {
+        pass_or_hide(session, message, true);
+        framer_pass_all(&session->server, 'D', &session->io->to_client);
+        return true;
+    }
+    if (!framer_collect(&session->server, message, is_clients ? LONGEST_ROW_READ : LONGEST_OWN_ROW))
+        return false;
+    Buffer *fields = &session->host->fields;
+    size_t count = read_fields(message->body, fields);
+    if (is_clients)
+        warden_row(&session->warden, run, BUFFER_ITEMS(fields, Text), BUFFER_COUNT(fields, Text), count);
+    else
+        take_hidden_row(session, entry, BUFFER_ITEMS(fields, Text), BUFFER_COUNT(fields, Text));
+    pass_or_hide(session, message, is_clients);
+    return true;
+}
+
+/* The number that ends a command tag. */
+static int64_t count_in_tag(Text body)
+{
+    WireReader reader = wire_reader(body);
+    const char *last_word = strrchr(wire_read_string(&reader).data, ' ');
+    return last_word && last_word[1] >= '0' && last_word[1] <= '9' ? strtoll(last_word, NULL, 10) : ROWS_UNCOUNTED;
+}
+
+static void complete_result(Session *session, Expected *entry, const Message *message)
+{
+    Warden *warden = &session->warden;
+    int64_t rows = message->type == 'C' ? count_in_tag(message->body) : ROWS_UNCOUNTED;
+    if (entry->purpose == FOR_PRELUDE)
+        warden_prelude_done(warden, entry->run, entry->prelude);
+    if (entry->purpose == FOR_TIMEOUT)
+        warden_confirm_timeout(warden, &entry->timeout);
+    if (entry->purpose != FOR_CLIENT || !entry->run)
+        return;
+    if (entry->cursor)
+        warden_complete(warden, entry->cursor, rows);
+    bool is_first = !entry->run->has_finished;
+    histogram_add(&session->host->counters.statement_time, warden->now - entry->run->sent_at);
+    warden_complete(warden, entry->run, rows);
+    if (is_first)
+        statements_complete(session, entry);
+}
+
+/* These give false if the message is not one that the entry can get. */
+
+static bool take_result(Session *session, Expected *entry, const Message *message)
+{
+    bool is_passed = entry->purpose == FOR_CLIENT;
+    bool ends_entry = false;
+    switch (message->type) {
+    case 'T':
+        if (is_passed && entry->run)
+            warden_describe(&session->warden, source_of_rows(session, entry), message->body);
+        break;
+    case 'C':
+    case 'I':
+    case 's':
+        complete_result(session, entry, message);
+        is_passed = is_passed && !(entry->run && entry->run->postlude);
+        ends_entry = !entry->closes_left;
+        break;
+    case 'G':
+        session->is_copying_in = true;
+        session->copies_due -= entry->awaits_copy;
+        entry->awaits_copy = false;
+        break;
+    case '3':
+        if (!entry->closes_left)
+            return false;
+        ends_entry = --entry->closes_left == 0;
+        break;
+    default:
+        if (message->type == '1' || message->type == '2' ? is_passed : message->type != 'H' && message->type != 'c')
+            return false;
+    }
+    pass_or_hide(session, message, is_passed);
+    if (ends_entry)
+        release_head(session, true);
+    return true;
+}
+
+static bool take_description(Session *session, const Expected *entry, const Message *message)
+{
+    if (message->type == 't' && entry->due == DUE_STATEMENT_DESCRIPTION) {
+        Prepared *prepared = names_find_statement_at(&session->names, entry->name, entry->serial);
+        WireReader reader = wire_reader(message->body);
+        if (prepared)
+            prepared_set_types(prepared, &reader);
+        pass_or_hide(session, message, true);
+        return true;
+    }
+    if (message->type != 'T' && message->type != 'n')
+        return false;
+    if (message->type == 'T' && entry->run)
+        warden_describe(&session->warden, entry->run, message->body);
+    pass_or_hide(session, message, true);
+    release_head(session, true);
+    return true;
+}
+
+void session_hear_ready(Session *session, uint64_t serial)
+{
+    warden_ready(&session->warden, session->status, serial);
+    if (session->status == 'I')
+        names_drop_portals(&session->names, &session->warden, serial, false);
+}
+
+static bool take_ready(Session *session, const Expected *entry, const Message *message)
+{
+    if (message->type == 'V' && entry->is_in_query) {
+        pass_or_hide(session, message, true);
+        return true;
+    }
+    if (message->type != 'Z' || message->body.length != 1)
+        return false;
+    bool is_greeting = !session->status;
+    session->status = message->body.data[0];
+    /* Inside lockgate's own BEGIN, the server's status is not the client's. */
+    if (entry->purpose == FOR_CLIENT || session->status == 'I')
+        session_hear_ready(session, entry->serial);
+    pass_or_hide(session, message, entry->purpose == FOR_CLIENT);
+    release_head(session, true);
+    /* As a Query, which even a pooler's console answers. */
+    if (is_greeting)
+        hidden_send_query(session, warden_settings_sql(&session->warden),
+                          (Expected){.purpose = FOR_SETTINGS, .is_own_round = true}, FOR_NOBODY);
+    else if (!session->warden.has_logged_in)
+        warden_hear_settings(&session->warden, NULL, 0);
+    return true;
+}
+
+static bool take_acknowledgement(Session *session, const Expected *entry, const Message *message)
+{
+    static const char TYPES[] = {[DUE_PARSE] = '1', [DUE_BIND] = '2', [DUE_CLOSE] = '3'};
+    if (message->type != TYPES[entry->due])
+        return false;
+    if (entry->due == DUE_CLOSE && entry->closes_portal)
+        names_drop_portal(&session->names, &session->warden, entry->name, entry->serial);
+    else if (entry->due == DUE_CLOSE)
+        names_drop_statements(&session->names, entry->name, 0, entry->serial);
+    pass_or_hide(session, message, true);
+    release_head(session, true);
+    return true;
+}
+
+static bool take_reply(Session *session, const Message *message)
+{
+    Expected *entry = head(session);
+    if (!entry)
+        return false;
+    switch (entry->due) {
+    case DUE_RESULT:
+        return take_result(session, entry, message);
+    case DUE_STATEMENT_DESCRIPTION:
+    case DUE_PORTAL_DESCRIPTION:
+        return take_description(session, entry, message);
+    case DUE_READY:
+        return take_ready(session, entry, message);
+    default:
+        return take_acknowledgement(session, entry, message);
+    }
+}
+
+/* These answer nothing, and can come at any time. */
+static void take_news(Session *session, const Message *message)
+{
+    WireReader reader = wire_reader(message->body);
+    if (message->type == 'S') {
+        Text name = wire_read_string(&reader);
+        warden_hear_parameter(&session->warden, name, wire_read_string(&reader));
+    } else if (message->type == 'K' && !session->cancel_key) {
+        session->warden.backend_pid = wire_read_u32(&reader);
+        session->cancel_key = alloc_substring(message->body.data, message->body.length);
+        session->cancel_key_length = message->body.length;
+    }
+    pass_or_hide(session, message, true);
+}
+
+/* False if more of the message has to come first. */
+static bool handle(Session *session, Message *message)
+{
+    Expected *entry = head(session);
+    char type = message->type;
+    bool is_in_result = entry && entry->due == DUE_RESULT;
+    if (type == 'D' && is_in_result)
+        return handle_row(session, entry, message);
+    if (type == 'd' && is_in_result && entry->purpose == FOR_CLIENT) {
+        pass_or_hide(session, message, true);
+        framer_pass_all(&session->server, 'd', &session->io->to_client);
+        return true;
+    }
+    if (!framer_collect(&session->server, message, LONGEST_ROW_READ))
+        return false;
+    if (type == 'E')
+        server_error_handle(session, message);
+    else if (type == 'N')
+        server_notice_handle(session, message);
+    else if (type == 'S' || type == 'K' || type == 'A' || type == 'v')
+        take_news(session, message);
+    else if (!take_reply(session, message))
+        session_give_up(session, RULE_PROTOCOL, "08P01", "the server sent a reply that was not due");
+    return true;
+}
+
+void server_advance(Session *session)
+{
+    while (!session->is_over) {
+        Message message;
+        FrameResult result = framer_next(&session->server, &session->io->to_client, &message);
+        if (result == FRAME_MALFORMED)
+            session_give_up(session, RULE_PROTOCOL, "08P01", "the server sent a message with an impossible length");
+        if (result != FRAME_READY || !handle(session, &message))
+            return;
+    }
+}

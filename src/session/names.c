@@ -1,0 +1,185 @@
+#include "session/names.h"
+
+#include "base/hash.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+/* The server looks no further. */
+enum { LONGEST_NAME = 63 };
+
+typedef struct PreparedSlot {
+    UT_hash_handle hh;
+    uint64_t name;
+    Prepared *newest;
+} PreparedSlot;
+
+typedef struct PortalSlot {
+    UT_hash_handle hh;
+    uint64_t name;
+    Portal portal;
+} PortalSlot;
+
+uint64_t name_id(Text name)
+{
+    return name.length ? hash_text(0, text_slice(name, 0, MIN(name.length, LONGEST_NAME))) : UNNAMED;
+}
+
+static PreparedSlot *find_slot(const Names *names, uint64_t name)
+{
+    PreparedSlot *slot = NULL;
+    HASH_FIND_BYHASHVALUE(hh, names->statements, &name, sizeof name, (unsigned)name, slot);
+    return slot;
+}
+
+Prepared *names_add_statement(Names *names, uint64_t name, Statement *kept)
+{
+    PreparedSlot *slot = name == UNNAMED ? NULL : find_slot(names, name);
+    if (name != UNNAMED && !slot) {
+        slot = ALLOC(PreparedSlot);
+        slot->name = name;
+        HASH_ADD_BYHASHVALUE(hh, names->statements, name, sizeof name, (unsigned)name, slot);
+    }
+    Prepared **newest = slot ? &slot->newest : &names->unnamed_statement;
+    Prepared *prepared = alloc_plain(sizeof *prepared);
+    *prepared = (Prepared){.shadowed = *newest, .serial = ++names->serial, .statement = kept};
+    names->statement_bytes += kept->text.length;
+    return *newest = prepared;
+}
+
+Prepared *names_find_statement(const Names *names, uint64_t name)
+{
+    if (name == UNNAMED)
+        return names->unnamed_statement;
+    const PreparedSlot *slot = find_slot(names, name);
+    return slot ? slot->newest : NULL;
+}
+
+Prepared *names_find_statement_at(const Names *names, uint64_t name, uint64_t serial)
+{
+    Prepared *prepared = names_find_statement(names, name);
+    while (prepared && prepared->serial > serial)
+        prepared = prepared->shadowed;
+    return prepared;
+}
+
+void prepared_set_types(Prepared *prepared, WireReader *reader)
+{
+    free(prepared->types);
+    prepared->type_count = wire_read_u16(reader);
+    prepared->types = prepared->type_count ? alloc_plain(prepared->type_count * sizeof *prepared->types) : NULL;
+    FOR_EACH (type, prepared->types, prepared->type_count)
+        *type = wire_read_u32(reader);
+}
+
+static void drop_from_chain(Names *names, Prepared **link, uint64_t first, uint64_t last)
+{
+    while (*link && (*link)->serial >= first) {
+        Prepared *prepared = *link;
+        if (prepared->serial > last) {
+            link = &prepared->shadowed;
+            continue;
+        }
+        *link = prepared->shadowed;
+        names->statement_bytes -= prepared->statement->text.length;
+        statement_free(prepared->statement);
+        free(prepared->types);
+        free(prepared);
+    }
+}
+
+void names_drop_statements(Names *names, uint64_t name, uint64_t first, uint64_t last)
+{
+    PreparedSlot *slot = name == UNNAMED ? NULL : find_slot(names, name);
+    if (name == UNNAMED || slot)
+        drop_from_chain(names, slot ? &slot->newest : &names->unnamed_statement, first, last);
+    if (slot && !slot->newest) {
+        HASH_DELETE(hh, names->statements, slot);
+        free(slot);
+    }
+}
+
+void names_drop_named_statements(Names *names, uint64_t last)
+{
+    for (PreparedSlot *slot = names->statements, *next = NULL; slot; slot = next) {
+        next = slot->hh.next;
+        names_drop_statements(names, slot->name, 0, last);
+    }
+}
+
+bool names_has_room_for_statement(const Names *names, uint64_t name, size_t size)
+{
+    return name == UNNAMED ||
+           (HASH_COUNT(names->statements) < MOST_PREPARED && names->statement_bytes + size <= MOST_PREPARED_BYTES);
+}
+
+static void empty_portal(Warden *warden, Portal *portal)
+{
+    run_release(warden, portal->run);
+    if (portal->prepares)
+        statement_free(portal->prepares);
+    *portal = (Portal){0};
+}
+
+static PortalSlot *find_portal_slot(const Names *names, uint64_t name)
+{
+    PortalSlot *slot = NULL;
+    HASH_FIND_BYHASHVALUE(hh, names->portals, &name, sizeof name, (unsigned)name, slot);
+    return slot;
+}
+
+Portal *names_find_portal(Names *names, uint64_t name)
+{
+    if (name == UNNAMED)
+        return names->unnamed_portal.run ? &names->unnamed_portal : NULL;
+    PortalSlot *slot = find_portal_slot(names, name);
+    return slot ? &slot->portal : NULL;
+}
+
+void names_set_portal(Names *names, Warden *warden, uint64_t name, Portal portal)
+{
+    Portal *place = name == UNNAMED ? &names->unnamed_portal : names_find_portal(names, name);
+    if (!place) {
+        PortalSlot *slot = ALLOC(PortalSlot);
+        slot->name = name;
+        HASH_ADD_BYHASHVALUE(hh, names->portals, name, sizeof name, (unsigned)name, slot);
+        place = &slot->portal;
+    }
+    empty_portal(warden, place);
+    *place = portal;
+}
+
+void names_drop_portal(Names *names, Warden *warden, uint64_t name, uint64_t last)
+{
+    Portal *portal = names_find_portal(names, name);
+    if (!portal || portal->run->serial > last)
+        return;
+    empty_portal(warden, portal);
+    PortalSlot *slot = name == UNNAMED ? NULL : find_portal_slot(names, name);
+    if (slot) {
+        HASH_DELETE(hh, names->portals, slot);
+        free(slot);
+    }
+}
+
+void names_drop_portals(Names *names, Warden *warden, uint64_t last, bool drops_held)
+{
+    names_drop_portal(names, warden, UNNAMED, last);
+    for (PortalSlot *slot = names->portals, *next = NULL; slot; slot = next) {
+        next = slot->hh.next;
+        if (drops_held || !slot->portal.run->facts->is_held)
+            names_drop_portal(names, warden, slot->name, last);
+    }
+}
+
+bool names_has_room_for_portal(const Names *names, uint64_t name)
+{
+    return name == UNNAMED || HASH_COUNT(names->portals) < MOST_PORTALS;
+}
+
+void names_free(Names *names, Warden *warden)
+{
+    names_drop_portals(names, warden, UINT64_MAX, true);
+    names_drop_named_statements(names, UINT64_MAX);
+    names_drop_statements(names, UNNAMED, 0, UINT64_MAX);
+}

@@ -1,0 +1,306 @@
+/* The simple protocol. A prelude has to share the statement's transaction, and outside BEGIN only the same Query
+ * message does, so preludes are spliced into the text.
+ *
+ * Where a later statement of the text cannot be judged until the earlier ones are answered, the text goes in pieces. An
+ * implicit transaction is held open across the gap by a BEGIN of lockgate's, an error ends the whole, and the client
+ * gets one ReadyForQuery. */
+#include "session/conversation.h"
+
+#include <assert.h>
+
+enum { MOST_STATEMENTS_PER_PIECE = 4096 };
+
+/* One Query message on its way to the server. Until something is spliced in, nothing of it has been written. */
+typedef struct {
+    Session *session;
+    Text text; /* the client's, whole */
+    size_t copied;
+    size_t count; /* of the client's statements */
+    bool is_edited;
+    size_t begun;
+    long characters, start, shift;
+} Piece;
+
+static long count_characters(const Piece *piece, Text text)
+{
+    return (long)encoding_count_characters(piece->session->warden.dialect.encoding, text);
+}
+
+static void copy_up_to(Piece *piece, size_t end)
+{
+    Buffer *out = to_server(piece->session);
+    if (!piece->is_edited)
+        piece->begun = wire_begin(out, 'Q');
+    piece->is_edited = true;
+    Text part = text_slice(piece->text, piece->copied, end);
+    buffer_append_text(out, part);
+    piece->characters += count_characters(piece, part);
+    piece->copied = end;
+}
+
+static void expect_in_piece(Piece *piece, Expected entry)
+{
+    entry.is_in_query = true;
+    entry.start = piece->start;
+    entry.shift = piece->shift;
+    session_expect(piece->session, entry);
+}
+
+/* Puts a statement in at this offset. The line break ends a comment that the client's text may stop in. */
+static void splice(Piece *piece, size_t offset, bool follows_statement, Text sql, Expected entry)
+{
+    copy_up_to(piece, offset);
+    Buffer *out = to_server(piece->session);
+    size_t before = out->length;
+    buffer_append_string(out, follows_statement ? "\n;" : "");
+    buffer_append_text(out, sql);
+    buffer_append_char(out, ';');
+    entry.due = DUE_RESULT;
+    piece->start = piece->characters;
+    expect_in_piece(piece, entry);
+    long added = count_characters(piece, text_from(buffer_text(out), before));
+    piece->start = piece->characters += added;
+    piece->shift += added;
+}
+
+static size_t start_of(const Piece *piece, const Statement *statement)
+{
+    return (size_t)(statement->text.data - piece->text.data);
+}
+
+static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelude)
+{
+    counter_add(&piece->session->host->counters.preludes, 1);
+    splice(piece, offset, prelude == run->postlude, prelude->sql,
+           (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = prelude});
+}
+
+/* False if it has to wait for replies. */
+static bool align_timeout(Piece *piece, const Statement *statement, uint32_t bound)
+{
+    Session *session = piece->session;
+    TimeoutChange change;
+    Place place = piece->count || piece->is_edited ? PLACE_LATER : session_place(session);
+    warden_align_timeout(&session->warden, statement->shape->facts, bound, place, false, &change);
+    if (change.way == TIMEOUT_ON_ITS_OWN) {
+        hidden_send_timeout(session, &change);
+    } else if (change.way == TIMEOUT_AS_PRELUDE) {
+        warden_send_timeout(&session->warden, &change);
+        splice(piece, start_of(piece, statement), false, text_of(change.sql),
+               (Expected){.purpose = FOR_TIMEOUT, .timeout = change.update});
+    }
+    return change.way != TIMEOUT_NEEDS_REPLIES;
+}
+
+static void add_statement(Piece *piece, const Statement *statement, Run *run)
+{
+    Session *session = piece->session;
+    StatementKind kind = run->facts->kind;
+    size_t start = start_of(piece, statement);
+    align_timeout(piece, statement, run->bound);
+    for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
+        splice_prelude(piece, start, run, prelude);
+    Expected entry = statements_send(session, run, kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL);
+    entry.hides_warning = session->progress.is_wrapped && kind == STATEMENT_BEGIN;
+    session->progress.is_wrapped &= session->warden.predicted.status == TRANSACTION_IMPLICIT;
+    expect_in_piece(piece, entry);
+    if (run->postlude)
+        splice_prelude(piece, start + statement->text.length, run, run->postlude);
+    piece->count++;
+}
+
+static void end_piece(Piece *piece, size_t end, const char *closing)
+{
+    Session *session = piece->session;
+    Progress *progress = &session->progress;
+    if (closing)
+        splice(piece, end, true, text_of(closing), (Expected){.purpose = FOR_NOBODY});
+    copy_up_to(piece, end);
+    buffer_append_char(to_server(session), '\0');
+    wire_end(to_server(session), piece->begun);
+    progress->sent_bytes = end;
+    progress->sent_characters = piece->characters - piece->shift;
+}
+
+static void expect_ready(Piece *piece, Purpose purpose)
+{
+    Session *session = piece->session;
+    expect_in_piece(piece, (Expected){.due = DUE_READY, .purpose = purpose, .serial = session->warden.serial});
+    session->segment = SEGMENT_EMPTY;
+    session->needs_flush = false;
+}
+
+static bool send_part(Piece *piece, size_t end)
+{
+    Session *session = piece->session;
+    Progress *progress = &session->progress;
+    bool needs_wrapping = session->warden.predicted.status == TRANSACTION_IMPLICIT && !progress->is_wrapped;
+    bool is_last = end == piece->text.length;
+    end_piece(piece, end, is_last ? progress->is_wrapped ? "COMMIT" : NULL : needs_wrapping ? "BEGIN" : NULL);
+    expect_ready(piece, FOR_NOBODY);
+    progress->is_wrapped |= needs_wrapping;
+    progress->is_split = true;
+    progress->lookups = 0;
+    warden_drop_lookup(&session->warden);
+    return session_pause(session, PAUSE_FOR_REPLIES);
+}
+
+static bool send_rest(Piece *piece, const Message *message, const Script *script)
+{
+    Session *session = piece->session;
+    session->progress.next = script->count;
+    if (session->progress.sent_bytes)
+        return send_part(piece, piece->text.length);
+    if (piece->is_edited)
+        end_piece(piece, piece->text.length, NULL);
+    warden_send_sync(&session->warden);
+    expect_ready(piece, FOR_CLIENT);
+    if (piece->is_edited)
+        framer_drop(&session->client, message);
+    else
+        session_pass(session, message);
+    return true;
+}
+
+/* All the pieces are answered, or one has failed. */
+static bool finish_split(Session *session, const Message *message)
+{
+    bool has_failed_in_wrapping = session->status == 'E' && session->warden.confirmed.status == TRANSACTION_NONE;
+    if (has_failed_in_wrapping) {
+        hidden_send_query(session, "ROLLBACK", (Expected){.purpose = FOR_NOBODY}, FOR_CLIENT);
+    } else {
+        wire_put_message(to_client(session), 'Z', (Text){&session->status, 1});
+        session_hear_ready(session, session->warden.serial);
+    }
+    session->segment = SEGMENT_EMPTY;
+    framer_drop(&session->client, message);
+    return true;
+}
+
+/* A syntax error has to stop the whole text, and COPY data would be stuck behind the rest of it. */
+static bool may_split(const Script *script)
+{
+    FOR_EACH (statement, script->statements, script->count) {
+        if (statement->shape->facts->kind == STATEMENT_UNREADABLE || statement->shape->facts->copies_in)
+            return false;
+    }
+    return true;
+}
+
+/* With nothing else due, an error that comes back can only be this Query's. */
+static bool supply(Session *session, Need need)
+{
+    if (expected_count(&session->expected))
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    bool may_sync = session->segment != SEGMENT_BOUND || session->warden.predicted.status == TRANSACTION_OPEN;
+    session->progress.is_split |= may_sync && need != NEED_REPLIES;
+    return hidden_supply(session, need, may_sync);
+}
+
+/* One lookup ahead of the text spares splitting it. */
+static bool look_ahead(Session *session, const Script *script)
+{
+    if (script->count > 1 && !session->progress.has_looked_ahead) {
+        for (size_t i = 0; i < script->count && i < MOST_STATEMENTS_PER_PIECE; i++) {
+            if (!warden_look_ahead(&session->warden, &script->statements[i]))
+                break;
+        }
+    }
+    session->progress.has_looked_ahead = true;
+    return !session->warden.lookup || supply(session, NEED_CATALOG);
+}
+
+static Need judge_next(Piece *piece, const Script *script, bool is_blind, Run **run)
+{
+    size_t index = piece->session->progress.next;
+    Request request = {.statement = &script->statements[index],
+                       .is_spliced = true,
+                       .sequel = index + 1 < script->count ? SEQUEL_MORE : SEQUEL_NONE,
+                       .accepts_old_answers = piece->count > 0,
+                       .is_blind = is_blind};
+    return statements_judge(piece->session, request, run);
+}
+
+/* A statement that is first in its piece can wait where it is. */
+static bool judge_first(Piece *piece, const Script *script, Run **run)
+{
+    Session *session = piece->session;
+    TimeoutChange change;
+    const Facts *facts = script->statements[session->progress.next].shape->facts;
+    warden_align_timeout(&session->warden, facts, 0, session_place(session), false, &change);
+    if (change.way == TIMEOUT_NEEDS_REPLIES)
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    if (change.way == TIMEOUT_ON_ITS_OWN)
+        hidden_send_timeout(session, &change);
+    if (!look_ahead(session, script))
+        return false;
+    for (Need need = NEED_NOTHING; (need = judge_next(piece, script, false, run)) != NEED_NOTHING;) {
+        if (!supply(session, need))
+            return false;
+    }
+    return true;
+}
+
+static bool send_statements(Piece *piece, const Message *message, const Script *script)
+{
+    Session *session = piece->session;
+    Progress *progress = &session->progress;
+    bool is_splittable = script->count > 1 && (progress->sent_bytes || may_split(script));
+    for (bool is_refused = false; progress->next < script->count && !is_refused; progress->next++) {
+        const Statement *statement = &script->statements[progress->next];
+        Run *run = NULL;
+        if (piece->count == 0 && !judge_first(piece, script, &run))
+            return false;
+        bool is_long = piece->count >= MOST_STATEMENTS_PER_PIECE && is_splittable;
+        if (piece->count && (is_long || judge_next(piece, script, false, &run) != NEED_NOTHING)) {
+            warden_drop_lookup(&session->warden);
+            if (is_splittable)
+                return send_part(piece, start_of(piece, statement));
+            Need need = judge_next(piece, script, true, &run);
+            assert(need == NEED_NOTHING);
+            (void)need;
+        }
+        add_statement(piece, statement, run);
+        is_refused = run->is_refused || run->postlude;
+        run_release(&session->warden, run);
+    }
+    return send_rest(piece, message, script);
+}
+
+static bool refuse_length(Session *session, const Message *message)
+{
+    Run *run = warden_refuse_excess(&session->warden, TOO_LONG);
+    hidden_send_query(session, run->preludes->sql.data,
+                      (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = run->preludes}, FOR_CLIENT);
+    run_release(&session->warden, run);
+    session->warden.is_unsure = true;
+    session->segment = SEGMENT_EMPTY;
+    framer_drop(&session->client, message);
+    return true;
+}
+
+bool query_handle(Session *session, Message *message)
+{
+    Progress *progress = &session->progress;
+    if (message->size > LONGEST_STATEMENT + 1)
+        return refuse_length(session, message);
+    if (!framer_collect(&session->client, message, SIZE_MAX))
+        return false;
+    /* An unanswered SET may change how the text is to be read. */
+    if (session->warden.is_unsure)
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    WireReader reader = wire_reader(message->body);
+    Text text = progress->script ? text_slice(message->body, 0, message->size - 1) : wire_read_string(&reader);
+    if (!progress->script && (reader.failed || reader.rest.length)) {
+        session_give_up(session, RULE_PROTOCOL, "08P01", "the client sent a malformed Query");
+        return false;
+    }
+    const Script *script = statements_read(session, message, text);
+    if (!script)
+        return false;
+    if (progress->is_split && (progress->has_failed || progress->next == script->count))
+        return finish_split(session, message);
+    Piece piece = {
+        .session = session, .text = text, .copied = progress->sent_bytes, .shift = -progress->sent_characters};
+    return send_statements(&piece, message, script);
+}

@@ -1,0 +1,143 @@
+/* What both protocols do with a statement: read it, have it judged, and follow what it does to prepared statements and
+ * cursors. */
+#include "session/conversation.h"
+
+#include <stdlib.h>
+
+/* A name that is still unknown after this many lookups is not going to become known. */
+enum { MOST_LOOKUPS = 8 };
+
+static void publish_cache_counts(SessionHost *host)
+{
+    ShapeCacheCounts counts = shape_cache_counts(host->wardens.shapes);
+    atomic_store_explicit(&host->counters.shape_hits, counts.hits, memory_order_relaxed);
+    atomic_store_explicit(&host->counters.shape_misses, counts.misses, memory_order_relaxed);
+    atomic_store_explicit(&host->counters.shape_evictions, counts.evictions, memory_order_relaxed);
+    atomic_store_explicit(&host->counters.shape_bytes, counts.bytes, memory_order_relaxed);
+}
+
+/* While a message waits, the framer may move it. */
+static void follow_text(Progress *progress, const char *text)
+{
+    uintptr_t old = (uintptr_t)progress->text;
+    FOR_EACH (statement, progress->script->statements, (uintptr_t)text == old ? 0 : progress->script->count) {
+        statement->text.data = text + ((uintptr_t)statement->text.data - old);
+        if (statement->tags.length)
+            statement->tags.data = text + ((uintptr_t)statement->tags.data - old);
+    }
+    progress->text = text;
+}
+
+const Script *statements_read(Session *session, const Message *message, Text text)
+{
+    Progress *progress = &session->progress;
+    SessionHost *host = session->host;
+    if (progress->script) {
+        follow_text(progress, text.data);
+        return progress->script;
+    }
+    ScriptResult result = script_read(&host->script, host->wardens.shapes, text, session->warden.dialect);
+    publish_cache_counts(host);
+    if (result == SCRIPT_READ) {
+        progress->text = text.data;
+        return progress->script = &host->script;
+    }
+    script_clear(&host->script);
+    if (result == SCRIPT_NO_MEMORY) {
+        session_give_up(session, RULE_LIMIT, "53200", "out of memory");
+        return NULL;
+    }
+    progress->job_start = WIRE_HEADER_SIZE + (size_t)(text.data - message->body.data);
+    progress->job_length = text.length;
+    progress->wants_job = true;
+    session->pause = PAUSE_FOR_JOB;
+    return NULL;
+}
+
+void statements_hold(Session *session)
+{
+    Script *borrowed = &session->host->script;
+    if (session->progress.script != borrowed)
+        return;
+    session->progress.script = ALLOC(Script);
+    *session->progress.script = *borrowed;
+    *borrowed = (Script){0};
+}
+
+void statements_finish(Session *session)
+{
+    Script *script = session->progress.script;
+    if (script == &session->host->script) {
+        script_clear(script);
+    } else if (script) {
+        script_free(script);
+        free(script);
+    }
+    session->progress = (Progress){0};
+    warden_drop_lookup(&session->warden);
+}
+
+static uint64_t name_of(const Facts *facts)
+{
+    return name_id(text_of(facts->name));
+}
+
+static Run *refuse_excess(Session *session, const Statement *statement)
+{
+    const Facts *facts = statement->shape->facts;
+    if (facts->kind == STATEMENT_PREPARE &&
+        !names_has_room_for_statement(&session->names, name_of(facts), statement->text.length))
+        return warden_refuse_excess(&session->warden, TOO_MANY_PREPARED);
+    if (facts->kind == STATEMENT_DECLARE && !names_has_room_for_portal(&session->names, name_of(facts)))
+        return warden_refuse_excess(&session->warden, TOO_MANY_PORTALS);
+    return NULL;
+}
+
+Need statements_judge(Session *session, Request request, Run **run)
+{
+    *run = refuse_excess(session, request.statement);
+    if (*run)
+        return NEED_NOTHING;
+    const Facts *facts = request.statement->shape->facts;
+    const Prepared *executed =
+        facts->kind == STATEMENT_EXECUTE ? names_find_statement(&session->names, name_of(facts)) : NULL;
+    request.executed = executed ? executed->statement : NULL;
+    request.has_looked_up = session->progress.lookups > 0;
+    request.is_blind |= session->progress.lookups > MOST_LOOKUPS;
+    Need need = warden_judge(&session->warden, &request, run);
+    if (need != NEED_NOTHING)
+        return need;
+    counter_add(&session->host->counters.statements, 1);
+    return NEED_NOTHING;
+}
+
+Expected statements_send(Session *session, Run *run, Statement *prepares)
+{
+    Expected entry = {
+        .due = DUE_RESULT, .run = run, .awaits_copy = run->facts->copies_in, .serial = session->names.serial};
+    warden_send(&session->warden, run);
+    if (prepares) {
+        entry.name = name_of(prepares->shape->facts);
+        entry.serial = names_add_statement(&session->names, entry.name, prepares)->serial;
+        entry.adds_statement = true;
+    }
+    return entry;
+}
+
+void statements_complete(Session *session, const Expected *entry)
+{
+    Names *names = &session->names;
+    Run *run = entry->run;
+    const Facts *facts = run->facts;
+    bool is_of_all = !facts->name || facts->kind == STATEMENT_DISCARD_ALL;
+    if (facts->kind == STATEMENT_DECLARE)
+        names_set_portal(names, &session->warden, name_of(facts), (Portal){.run = run_retain(run)});
+    if ((facts->kind == STATEMENT_DEALLOCATE || facts->kind == STATEMENT_DISCARD_ALL) && is_of_all)
+        names_drop_named_statements(names, entry->serial);
+    else if (facts->kind == STATEMENT_DEALLOCATE)
+        names_drop_statements(names, name_of(facts), 0, entry->serial);
+    if ((facts->kind == STATEMENT_CLOSE || facts->kind == STATEMENT_DISCARD_ALL) && is_of_all)
+        names_drop_portals(names, &session->warden, run->serial, true);
+    else if (facts->kind == STATEMENT_CLOSE)
+        names_drop_portal(names, &session->warden, name_of(facts), run->serial);
+}
