@@ -5,6 +5,7 @@
 enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 int command_serve(int argc, char **argv);
+int command_demo(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_check(int argc, char **argv);

@@ -15,6 +15,7 @@ static int command_help(int argc, char **argv);
 
 static const Command commands[] = {
     {"serve", command_serve, "run the proxy"},
+    {"demo", command_demo, "race ten buyers for a stock of ten, directly and through lockgate"},
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
     {"init", command_init, "print starter rules from a schema"},
     {"check", command_check, "check a rules file, and hold it against a schema"},
