@@ -164,20 +164,17 @@ static void on_client_gone(void *owner, const char *cause)
 {
     (void)cause;
     Connection *connection = owner;
-    SessionStatus status;
+    /* The session lives on if it still holds statements that the client sent ahead of its Terminate. */
     session_client_gone(connection->session, begin_io(connection));
-    if (deliver(connection, &status))
-        end(connection, !status.is_idle);
+    settle(connection);
 }
 
 static void on_server_gone(void *owner, const char *cause)
 {
     (void)cause;
     Connection *connection = owner;
-    SessionStatus status;
     session_server_gone(connection->session, begin_io(connection));
-    if (deliver(connection, &status))
-        end(connection, false);
+    settle(connection);
 }
 
 static void on_writable(void *owner)

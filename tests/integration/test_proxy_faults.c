@@ -172,6 +172,34 @@ static void a_client_is_held_back_by_a_busy_server_and_noticed_if_it_vanishes_th
     lockgate_stop(&proxy);
 }
 
+static void a_client_that_says_goodbye_without_waiting_has_its_last_write_run(void **state)
+{
+    Lockgate proxy = start("");
+    PGconn *observer = db_connect(server.port);
+    db_run(observer, "CREATE TABLE parting (id int PRIMARY KEY, amount int); INSERT INTO parting VALUES (1, 0)");
+    RawClient client = raw_login(proxy.port);
+    raw_put_query(&client, "UPDATE parting SET amount = 7 WHERE id = 1");
+    wire_put_message(&client.out, 'X', (Text){0});
+    raw_send(&client);
+    raw_close(&client);
+    wait_for_answer(observer, "SELECT amount FROM parting", "7");
+    PQfinish(observer);
+    lockgate_stop(&proxy);
+}
+
+static void a_statement_that_overruns_max_buffered_is_refused_and_others_go_on(void **state)
+{
+    Lockgate proxy = start("--max-buffered 2MB");
+    PGconn *neighbour = db_connect(proxy.port);
+    RawClient client = raw_login(proxy.port);
+    raw_put_query(&client, formatted("SELECT %3000000d", 1));
+    assert_contains(last_words(&client), "53200");
+    lockgate_wait_for_record(&proxy, "limit", NULL);
+    assert_string_equal(db_ask(neighbour, "SELECT %500000d", 1), "1");
+    PQfinish(neighbour);
+    lockgate_stop(&proxy);
+}
+
 static long resident_kilobytes(const Lockgate *proxy)
 {
     return atol(strstr(file_contents(formatted("/proc/%d/status", child_pid(proxy->child))), "RssAnon:") + 8);
@@ -324,6 +352,8 @@ int main(void)
         cmocka_unit_test(a_backend_that_is_killed_mid_reply_ends_in_an_error),
         cmocka_unit_test(a_client_that_vanishes_mid_statement_frees_its_locks),
         cmocka_unit_test(a_client_is_held_back_by_a_busy_server_and_noticed_if_it_vanishes_then),
+        cmocka_unit_test(a_client_that_says_goodbye_without_waiting_has_its_last_write_run),
+        cmocka_unit_test(a_statement_that_overruns_max_buffered_is_refused_and_others_go_on),
         cmocka_unit_test(a_client_that_stops_reading_a_gigabyte_costs_under_8_megabytes),
         cmocka_unit_test(past_max_connections_logins_are_refused_but_cancels_pass),
         cmocka_unit_test(when_descriptors_run_out_new_clients_are_told_and_old_ones_go_on),
