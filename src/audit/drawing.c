@@ -7,7 +7,7 @@
 #include <math.h>
 #include <sys/param.h>
 
-enum { CHART_WIDTH = 1000, CHART_LEFT = 76, CHART_TOP = 10, CHART_HEIGHT = 110, FEWEST_BARS = 12, TIME_LABELS = 4 };
+enum { CHART_WIDTH = 1000, CHART_LEFT = 76, CHART_TOP = 10, CHART_HEIGHT = 110, FEWEST_BARS = 8, TIME_LABELS = 4 };
 
 static const struct {
     const char *tone, *label;

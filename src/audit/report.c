@@ -84,7 +84,7 @@ static void write_overview(Report *report)
         {"lock-order cycles", report->graph.cycle_count, HARM_LOST},
         {"deadlocks, lock timeouts", summary_count(summary, RULE_DEADLOCK) + summary_count(summary, RULE_LOCK_TIMEOUT),
          HARM_FAILED},
-        {"long or abandoned transactions",
+        {"long or abandoned",
          summary_count(summary, RULE_LONG_TRANSACTION) + summary_count(summary, RULE_ABANDONED_TRANSACTION),
          HARM_FAILED},
     };

@@ -4,10 +4,13 @@
 
 #include <sys/param.h>
 
+/* Seconds. Repeats are written this often, so narrower bars would show the writing and not the traffic. */
+enum { NARROWEST = 10 };
+
 /* Each width divides the next, so bars merge exactly. */
 static int64_t next_width(int64_t seconds)
 {
-    static const int64_t widths[] = {2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21600, 43200, 86400};
+    static const int64_t widths[] = {30, 60, 120, 600, 1800, 3600, 7200, 21600, 43200, 86400};
     FOR_EACH (width, widths, COUNT_OF(widths))
         if (*width > seconds)
             return *width;
@@ -30,7 +33,7 @@ void timeline_add(Timeline *timeline, int64_t time_ms, Series series, uint64_t c
 {
     int64_t second = MAX(time_ms, 0) / 1000;
     if (!timeline->bar_seconds)
-        *timeline = (Timeline){.bar_seconds = 1, .first = second, .last = second};
+        *timeline = (Timeline){.bar_seconds = NARROWEST, .first = second / NARROWEST, .last = second / NARROWEST};
     int64_t bar = second / timeline->bar_seconds;
     for (; MAX(bar, timeline->last) - MIN(bar, timeline->first) >= TIMELINE_BARS; bar = second / timeline->bar_seconds)
         widen(timeline);

@@ -1,0 +1,133 @@
+/* From observing real traffic to enforcing what its log suggests. */
+#include "tests/unit/audit_kit.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+enum { CLIENTS = 6, SALES_EACH = 15, STOCK = 1000 };
+
+static Postgres server;
+static PGconn *direct;
+
+static int start_server(void **state)
+{
+    server = postgres_start((PostgresOptions){0});
+    direct = db_connect(server.port);
+    db_run(direct,
+           "CREATE TABLE \"Products\" (id int PRIMARY KEY, stock int); INSERT INTO \"Products\" VALUES (1, 0);"
+           "CREATE TABLE accounts (id int PRIMARY KEY, balance int); INSERT INTO accounts VALUES (1, 0), (2, 0);"
+           "CREATE TABLE orders (id int PRIMARY KEY, total int); INSERT INTO orders VALUES (1, 0)");
+    return 0;
+}
+
+static int stop_server(void **state)
+{
+    PQfinish(direct);
+    return 0;
+}
+
+static const char sale[] =
+    "SELECT stock FROM \"Products\" WHERE id = 1 \\gset\n"
+    "\\set left :stock - 1\n"
+    "\\sleep 2 ms\n"
+    "UPDATE \"Products\" SET stock = :left WHERE id = 1 /*controller='carts',user_id='31337'*/;\n";
+
+/* Every sale has to go through. Gives how many of them left no trace. */
+static int lost_sales(const Lockgate *proxy, const char *application, const char *script)
+{
+    db_run(direct, "UPDATE \"Products\" SET stock = %d", STOCK);
+    const char *out =
+        run_ok("PGAPPNAME=%s %s -n -c%d -t%d --max-tries=10000 -f %s '%s'", application, postgres_program("pgbench"),
+               CLIENTS, SALES_EACH, scratch_file("sale.sql", script), proxy->url);
+    assert_contains(out, formatted("actually processed: %d/", CLIENTS * SALES_EACH));
+    return atoi(db_run(direct, "SELECT stock FROM \"Products\"")) - (STOCK - CLIENTS * SALES_EACH);
+}
+
+static void reload(const Lockgate *proxy, size_t times_so_far)
+{
+    child_signal(proxy->child, SIGHUP);
+    WAIT_UNTIL(lockgate_count_records(proxy, "reload", "observed") > times_so_far);
+}
+
+static void the_suggested_rules_end_the_observed_race(void **state)
+{
+    const char *in_transaction = formatted("BEGIN;\n%sCOMMIT;\n", sale);
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = "mode: observe\n"});
+    assert_true(lost_sales(&proxy, "checkout", in_transaction) > 0);
+    assert_true(lost_sales(&proxy, "kiosk", sale) > 0);
+    reload(&proxy, 0);
+
+    const char *report = audit_ok("report %s", proxy.audit_path);
+    assert_contains(report, "1. Read, then overwrite on public.Products (stock): ");
+    assert_contains(report, "stale, and let through");
+    assert_contains(report, "read       SELECT stock FROM \"Products\" WHERE id = $1");
+    assert_contains(report, "at         controller=carts\n");
+    assert_contains(report, "above 10%: lock the reads");
+
+    const char *rules = audit_ok("suggest %s", proxy.audit_path);
+    assert_contains(rules, "guard: [stock]\n    strategy: pessimistic");
+    assert_contains(rules, "application: \"kiosk\"}\n    outside_transaction: verify");
+    assert_lacks(rules, "checkout");
+    file_put(proxy.rules_path, rules);
+    run_ok("%s check %s", lockgate_program(), proxy.rules_path);
+    run_ok("%s check %s --database '%s'", lockgate_program(), proxy.rules_path, server.url);
+    reload(&proxy, 1);
+
+    assert_int_equal(lost_sales(&proxy, "checkout", in_transaction), 0);
+    assert_int_equal(lost_sales(&proxy, "kiosk", sale), 0);
+    lockgate_stop(&proxy);
+    assert_contains(kit_fields(proxy.audit_path, "reload", "rules_digest"),
+                    run_ok("sha256sum < %s | head -c 64", proxy.rules_path));
+    assert_lacks(file_contents(proxy.audit_path), "user_id");
+    assert_contains(audit_ok("verify %s", proxy.audit_path), "OK");
+}
+
+static void run_alone(const Lockgate *proxy, const char *first, const char *then)
+{
+    PGconn *client = db_connect(proxy->port);
+    db_run(client, "BEGIN");
+    db_run(client, "%s", first);
+    db_run(client, "%s", then);
+    db_run(client, "COMMIT");
+    PQfinish(client);
+}
+
+static void opposite_code_paths_show_as_a_cycle_after_one_run_each(void **state)
+{
+    static const char charge[] = "UPDATE accounts SET balance = balance - 1 WHERE id = 1";
+    static const char total[] = "UPDATE orders SET total = total + 1 WHERE id = 1";
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port});
+    run_alone(&proxy, charge, total);
+    run_alone(&proxy, total, charge);
+    lockgate_stop(&proxy);
+    const char *report = audit_ok("report %s", proxy.audit_path);
+    assert_contains(report, " 1  lock-order cycles");
+    assert_contains(report, "Cycle 1: public.accounts -> public.orders -> public.accounts: can deadlock");
+    assert_contains(report, "first      UPDATE orders SET total = total + $1 WHERE id = $2\n"
+                            "   then       UPDATE accounts SET balance = balance - $1 WHERE id = $2\n");
+    const char *rules = audit_ok("suggest %s", proxy.audit_path);
+    assert_contains(rules,
+                    "- public.accounts\n    - public.orders\n  # Does not fit: public.orders before public.accounts");
+    run_ok("%s check %s --database '%s'", lockgate_program(), scratch_file("rules.yaml", rules), server.url);
+}
+
+static void one_code_path_that_takes_rows_both_ways_shows_as_a_cycle(void **state)
+{
+    static const char low[] = "UPDATE accounts SET balance = balance + 1 WHERE id = 1";
+    static const char high[] = "UPDATE accounts SET balance = balance + 1 WHERE id = 2";
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port});
+    run_alone(&proxy, low, high);
+    run_alone(&proxy, high, low);
+    lockgate_stop(&proxy);
+    assert_contains(audit_ok("report %s", proxy.audit_path), "Cycle 1: rows of public.accounts in both orders");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_suggested_rules_end_the_observed_race),
+        cmocka_unit_test(opposite_code_paths_show_as_a_cycle_after_one_run_each),
+        cmocka_unit_test(one_code_path_that_takes_rows_both_ways_shows_as_a_cycle),
+    };
+    return cmocka_run_group_tests(tests, start_server, stop_server);
+}
