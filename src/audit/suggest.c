@@ -184,7 +184,8 @@ static void put_clients(Buffer *out, const Summary *summary)
 {
     const char *heading =
         "\n# These clients write outside a transaction, always after a read on the same connection. Such a\n"
-        "# write is verified, and fails with 40001 if the value has changed.\nclients:\n";
+        "# write is verified, and fails with 40001 if the value has changed. Remove a client\n"
+        "# whose pool lends a connection for each statement: in a short log it can look the same.\nclients:\n";
     FOR_EACH_KEYED(const ClientTotals, client, summary->clients)
     if (can_verify(client)) {
         buffer_append_string(out, heading);
