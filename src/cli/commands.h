@@ -9,5 +9,6 @@ int command_demo(int argc, char **argv);
 int command_audit(int argc, char **argv);
 int command_init(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_explain(int argc, char **argv);
 
 #endif

@@ -19,6 +19,7 @@ static const Command commands[] = {
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
     {"init", command_init, "print starter rules from a schema"},
     {"check", command_check, "check a rules file, and hold it against a schema"},
+    {"explain", command_explain, "say what each statement of a script would get, and why"},
     {"help", command_help, "show a command's flags and examples"},
 };
 

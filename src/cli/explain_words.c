@@ -1,0 +1,157 @@
+/* Puts a run into words. */
+#include "cli/explain.h"
+
+#include "audit/printable.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void explain_put_line(Buffer *out, const char *label, Text text)
+{
+    buffer_printf(out, "  %-8s ", label);
+    printable_append(out, text, PRINT_TERMINAL);
+    buffer_append_char(out, '\n');
+}
+
+PRINTF_LIKE(3, 4) static void put_formatted(Buffer *out, const char *label, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    explain_put_line(out, label, text_of(text));
+}
+
+void explain_put_finding(Buffer *out, const Finding *finding)
+{
+    bool is_news = finding->action != ACTION_REFUSED && finding->detail && *finding->detail;
+    bool would_refuse = finding->action == ACTION_OBSERVED && finding->sqlstate;
+    if (finding->rule == RULE_ORDER_SEEN)
+        put_formatted(out, "audit", "order_seen: %s, then %s", finding->related_table, finding->table);
+    else
+        put_formatted(out, "audit", "%s %s%s%s%s%s", rule_name(finding->rule), action_name(finding->action),
+                      would_refuse ? ", under mode: enforce " : "", would_refuse ? finding->sqlstate : "",
+                      is_news ? ": " : "", is_news ? finding->detail : "");
+}
+
+static void put_refusal(Buffer *out, Text error)
+{
+    Text body = text_from(error, WIRE_HEADER_SIZE);
+    put_formatted(out, "verdict", "refuse (%s)", wire_error_field(body, 'C').data);
+    explain_put_line(out, "reason", wire_error_field(body, 'M'));
+    explain_put_line(out, "hint", wire_error_field(body, 'H'));
+}
+
+static const Check *check_of(const Run *run, const Tracked *change)
+{
+    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+        FOR_EACH (check, prelude->checks, prelude->check_count) {
+            if (check->change == change)
+                return check;
+        }
+    }
+    return NULL;
+}
+
+static bool has_note(const Run *run, Rule rule, Action action)
+{
+    for (const Verdict *note = run->notes; note; note = note->next) {
+        if (note->rule == rule && note->action == action)
+            return true;
+    }
+    return false;
+}
+
+static const char *why_written(const Run *run, const Use *use, const Tracked *change)
+{
+    const Check *check = check_of(run, change);
+    bool is_relative = change->assignment->kind == ASSIGN_RELATIVE;
+    if (check && check->verdict.rule != RULE_STALE_WRITE)
+        return "it may be overwritten only if this transaction inserted the row, which the server is to check";
+    if (check && is_relative)
+        return "it was read without a lock and is now changed with no condition on it, so the read is checked";
+    if (check)
+        return "it was read without a lock, so the write fails (40001) if it has changed since";
+    if (is_relative)
+        return "the new value is computed from the current one";
+    if (has_note(run, RULE_UNLOCKED_WRITE, ACTION_ALLOWED))
+        return "the statement carries lockgate:allow";
+    if (change->is_checked)
+        return "the WHERE clause has an optimistic check";
+    if (change->is_guarded && has_note(run, RULE_UNLOCKED_WRITE, ACTION_OBSERVED))
+        return "it is overwritten with no protected read, but mode is observe";
+    if (change->is_guarded || use->had_read)
+        return "this transaction read it under a lock or a snapshot, or inserted or locked the row";
+    return "this connection has no read of it that could be stale";
+}
+
+static const char *why_read(const Warden *warden, const Use *use)
+{
+    if (use->is_read_locked)
+        return "the row is locked first, so that a write based on this read cannot conflict";
+    if (warden->predicted.status != TRANSACTION_OPEN)
+        return "outside a transaction a read is remembered, but nothing can protect it";
+    if (use->target->row_lock >= LOCK_SHARE || transaction_has_snapshot(&warden->predicted))
+        return "the read is protected by its own lock or snapshot";
+    if (!use->rows.is_known || !use->target->lookup.is_unique)
+        return "the read is not by a unique key, so it is remembered but not locked";
+    return "the read is remembered; the row is locked already, or the strategy, mode or role leaves it unlocked";
+}
+
+static void put_column_reason(Buffer *out, const Use *use, const Tracked *tracked, const char *why)
+{
+    put_formatted(out, "reason", "%s.%s is %s: %s", use->target->label, tracked->column->label,
+                  tracked->is_guarded ? "guarded" : "watched", why);
+}
+
+static const char *why_nothing(const Run *run)
+{
+    if (run->facts->kind == STATEMENT_UNREADABLE || run->facts->kind == STATEMENT_DO)
+        return "lockgate cannot read it, so only its words are held against the guarded and append-only tables";
+    if (run->plan && run->use_count < run->facts->access_count)
+        return "it names a table that the database does not have, or a system catalog";
+    if (run->facts->changes_schema || run->facts->makes_temporary)
+        return "no rule applies; it is not run here, so later statements meet the schema as it is now";
+    return run->use_count ? "it reads and overwrites no watched or guarded column" : "no rule applies";
+}
+
+static void put_reasons(Buffer *out, const Warden *warden, const Run *run)
+{
+    size_t start = out->length;
+    FOR_EACH (use, run->uses, run->use_count) {
+        const Target *target = use->target;
+        FOR_EACH (change, target->changes, target->change_count)
+            put_column_reason(out, use, change, why_written(run, use, change));
+        FOR_EACH (seen, target->seen, target_writes(target) ? 0 : target->seen_count) {
+            if (seen->is_guarded == target->sees_guarded)
+                put_column_reason(out, use, seen, why_read(warden, use));
+        }
+    }
+    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+        if (prelude->kind == PRELUDE_SORT)
+            put_formatted(out, "reason", "it may lock several rows of %s, so they are taken in key order first",
+                          prelude->use->target->label);
+    }
+    if (run->bound)
+        put_formatted(out, "reason", "it locks out of order, so it waits for %u ms at most", run->bound);
+    if (out->length == start)
+        explain_put_line(out, "reason", text_of(why_nothing(run)));
+}
+
+void explain_put_verdict(Buffer *out, const Warden *warden, const Run *run, Text error)
+{
+    static const char *const VERDICTS[] = {[PRELUDE_LOCK] = "lock",
+                                           [PRELUDE_SORT] = "sort",
+                                           [PRELUDE_VERIFY] = "verify",
+                                           [PRELUDE_COMPARE] = "pass, and compare"};
+    if (error.length) {
+        put_refusal(out, error);
+        return;
+    }
+    const char *verdict = run->bound ? "bound" : "pass";
+    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
+        verdict = VERDICTS[prelude->kind];
+    explain_put_line(out, "verdict", text_of(verdict));
+    put_reasons(out, warden, run);
+}
