@@ -29,6 +29,7 @@ struct AuditLog {
     AuditOptions options; /* owns `path` */
     Backlog *backlog;
     pthread_t thread;
+    bool began_on_file;
     atomic_bool is_started, wants_reopen, must_end, is_waiting;
     _Atomic uint64_t flushes_asked, flushes_done;
     pthread_mutex_t head_lock;
@@ -265,6 +266,7 @@ static void free_log(AuditLog *log)
 
 static bool start_writer(AuditLog *log, Buffer *error)
 {
+    log->began_on_file = log->output.is_file;
     log->is_waiting = !log->output.is_locked;
     if (log->is_waiting && !log->options.takes_over) {
         buffer_printf(error, "the audit log %s is in use by another lockgate; give each instance a file of its own",
@@ -328,34 +330,41 @@ void audit_log_reopen(AuditLog *log)
     backlog_wake(log->backlog);
 }
 
-static bool flush_until(AuditLog *log, int64_t deadline_ms)
+/* If it `is_patient`, the time starts again with each record that is written. */
+static bool flush_within(AuditLog *log, uint32_t timeout_ms, bool is_patient)
 {
-    uint64_t ticket = ++log->flushes_asked;
+    uint64_t ticket = ++log->flushes_asked, written = audit_log_status(log).written;
     backlog_wake(log->backlog);
-    while (log->flushes_done < ticket && clock_steady_ms() < deadline_ms)
-        usleep(1000);
-    return log->flushes_done >= ticket;
+    for (int64_t start_ms = clock_steady_ms(); log->flushes_done < ticket; usleep(1000)) {
+        uint64_t written_before = written;
+        written = audit_log_status(log).written;
+        if (is_patient && written != written_before)
+            start_ms = clock_steady_ms();
+        if (clock_steady_ms() - start_ms >= timeout_ms)
+            return false;
+    }
+    return true;
 }
 
 bool audit_log_flush(AuditLog *log, uint32_t timeout_ms)
 {
-    return !log->is_started || flush_until(log, clock_steady_ms() + timeout_ms);
+    return !log->is_started || flush_within(log, timeout_ms, false);
 }
 
-/* The stop record comes after the last repeats and the count of what was dropped. */
-static bool write_last_records(AuditLog *log, int64_t deadline_ms)
+/* The stop record comes after the last repeats and the count of what was dropped. A stream could trickle for hours. */
+static bool write_last_records(AuditLog *log, uint32_t timeout_ms)
 {
-    if (!flush_until(log, deadline_ms))
+    if (!flush_within(log, timeout_ms, log->began_on_file))
         return false;
     backlog_add_event(log->backlog, &(Event){.kind = EVENT_STOP});
-    return flush_until(log, deadline_ms + FAREWELL_MS);
+    return flush_within(log, timeout_ms, false);
 }
 
 bool audit_log_close(AuditLog *log, uint32_t timeout_ms)
 {
     if (!log)
         return true;
-    bool is_whole = !log->is_started || write_last_records(log, clock_steady_ms() + timeout_ms);
+    bool is_whole = !log->is_started || write_last_records(log, timeout_ms);
     log->must_end = true;
     backlog_wake(log->backlog);
     int64_t until_ms = clock_wall_ms() + FAREWELL_MS;

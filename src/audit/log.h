@@ -43,7 +43,8 @@ void audit_log_reopen(AuditLog *log);
 /* Waits until all that was given so far, folded repeats too, is written. False if the time ran out. */
 bool audit_log_flush(AuditLog *log, uint32_t timeout_ms);
 /* Writes what is left and the stop record, says the chain's head, and frees the log and its sinks, which no thread may
- * use any more. False if records were still unwritten when the time ran out; it says how many. NULL is fine. */
+ * use any more. False if records were still unwritten when the time ran out; it says how many. For a file, the
+ * time counts from the last record written. NULL is fine. */
 bool audit_log_close(AuditLog *log, uint32_t timeout_ms);
 
 typedef struct {

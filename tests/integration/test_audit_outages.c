@@ -99,7 +99,7 @@ static void a_full_disk_stalls_nothing_and_what_is_dropped_is_counted(void **sta
     assert_contains(metrics, "\nlockgate_audit_failing 1\n");
 
     limit_file_size(&proxy, RLIM_INFINITY);
-    lockgate_wait_for_message(&proxy, "can be written again");
+    WAIT_UNTIL(strstr(metrics_of(metrics_port), "\nlockgate_audit_failing 0\n"));
     lockgate_stop(&proxy);
     unsigned long long dropped = kit_total(log, "records_dropped");
     assert_true(dropped > 0);
