@@ -18,15 +18,13 @@ import rows_memory
 import rows_queries
 import rows_scaling
 import rows_workers
-from bench import Bench
+from bench import Bench, Row
 from processes import Failure
 from report import HEADER, describe_machine
 from servers import postgres
 
-ROWS = (
-    rows_queries.ROWS | rows_bulk.ROWS | rows_contention.ROWS | rows_memory.ROWS | rows_workers.ROWS | rows_scaling.ROWS
-    | rows_audit.ROWS
-)
+GROUPS = (rows_queries, rows_bulk, rows_contention, rows_memory, rows_workers, rows_scaling, rows_audit)
+ROWS: dict[str, Row] = {name: row for group in GROUPS for name, row in group.ROWS.items()}
 
 
 def positive(text: str) -> int:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import random
 import subprocess
 import time
@@ -73,26 +72,26 @@ def reading(bench: Bench) -> list[Line]:
         "report": [lockgate_program(), "audit", "report"],
         "verify": [lockgate_program(), "audit", "verify"],
     }
-    peaks = {}
+    peaks, peak_path = {}, bench.folder / "peak"
 
     def seconds_of(name: str) -> float:
         began = time.monotonic()
-        process = subprocess.Popen(supervised([*commands[name], str(log)]), stdout=subprocess.DEVNULL)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        if process.returncode:
+        # Through time(1): a child of this process would start out with this one's peak.
+        command = ["time", "-f%M", f"-o{peak_path}", *commands[name], str(log)]
+        if subprocess.run(supervised(command), stdout=subprocess.DEVNULL, check=False).returncode:
             raise Failure(f"{name} failed on the generated log")
-        # No less than this process had when it forked, so it is an upper bound.
-        peaks[name] = usage.ru_maxrss * 1024 / 1e6
+        peaks[name] = int(peak_path.read_text()) * 1024 / 1e6
         return time.monotonic() - began
 
-    speeds = dict(zip(commands, bench.alternate(list(commands), lambda name: RECORDS / seconds_of(name))))
+    # Each takes seconds, so there is one round.
+    speeds = {name: RECORDS / seconds_of(name) for name in commands}
     size = f"{RECORDS:,} records, {log.stat().st_size / 1e6:.0f} MB"
     log.unlink()
     lines = []
     for name in ("report", "verify"):
         lines += [
             compare(f"`audit {name}`: {size}", rate, speeds[name], "jq", speeds["jq"], at_least(2)),
-            Line(f"`audit {name}`: peak memory, at most", f"{peaks[name]:.0f} MB", peaks[name], at_most(100, " MB")),
+            Line(f"`audit {name}`: peak memory", f"{peaks[name]:.0f} MB", peaks[name], at_most(100, " MB")),
         ]
     return lines
 

@@ -21,6 +21,7 @@ class Entry:
     server: Server
     load: Load
     may_lose_updates: bool = False
+    least_seconds: int = 0
 
 
 def read_then_overwrite(rows: int, begin: str = "BEGIN", lock: str = "") -> Load:
@@ -99,7 +100,7 @@ def count_transfers(bench: Bench, entry: Entry) -> float:
     """Counts in the table while the load runs: pgbench's figure would include deadlocks that outlast the run."""
     open_wallets(bench)
     sessions = "FROM pg_stat_activity WHERE application_name = 'pgbench'"
-    seconds = max(bench.seconds, DEADLOCKING_SECONDS)
+    seconds = max(bench.seconds, entry.least_seconds)
     command = supervised(bench.pgbench_command(entry.server, entry.load, f"-T{seconds + 60}"))
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as pgbench:
         try:
@@ -121,7 +122,7 @@ def transfers(bench: Bench) -> list[Line]:
     with bench.proxies() as proxies:
         entries = [
             Entry(proxies.lockgate(RULES), Load(script, RETRY)),
-            Entry(bench.postgres, Load(script, RETRY)),
+            Entry(bench.postgres, Load(script, RETRY), least_seconds=DEADLOCKING_SECONDS),
             Entry(bench.postgres, Load(script, RETRY, keywords="options=-cdeadlock_timeout=20ms")),
         ]
         ours, direct, tuned = bench.alternate(entries, partial(count_transfers, bench))

@@ -46,8 +46,13 @@ def locked_rows(size: int) -> list[str]:
 
 
 def growth(bench: Bench, title: str, size: int, measure: Callable[[int], float]) -> list[Line]:
-    large, small = bench.alternate([size, size // 10], measure)
-    return [compare(f"CPU: {title.format(size)}", duration, large, "a tenth of it", small, LINEAR)]
+    """In two steps: past a limit lockgate may do less for each item, which would hide how it grows below the limit."""
+    sizes = [size // 100, size // 10, size]
+    figures = bench.alternate(sizes, measure)
+    return [
+        compare(f"CPU: {title.format(count)}", duration, large, "a tenth of it", small, LINEAR)
+        for count, large, small in zip(sizes[1:], figures[1:], figures)
+    ]
 
 
 def transaction_growth(title: str, size: int, statements: Statements, bench: Bench) -> list[Line]:
