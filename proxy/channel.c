@@ -59,7 +59,7 @@ static void break_off(Channel *channel)
 
 static bool keep(Channel *channel, Buffer *waiting, Text text)
 {
-    if (!text.length || channel->is_broken)
+    if (!text.data || !text.length || channel->is_broken)
         return true;
     BacklogBudget *budget = channel->host->budget;
     size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
