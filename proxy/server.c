@@ -260,10 +260,21 @@ const char *server_description(const Server *server)
     return server->description.failed ? "listening" : server->description.data;
 }
 
+/* A file that is caught half written is empty, and taking it would drop every guard. */
+static const Rules *load_new_rules(const Server *server, const char *path, Buffer *faults)
+{
+    const Rules *rules = rules_load(path, faults);
+    if (!rules || !rules->is_blank || server->settings.rules->is_blank)
+        return rules;
+    buffer_printf(faults, "%s:1: the file is empty; to go back to the defaults, write 'mode: enforce'\n", path);
+    rules_release(rules);
+    return NULL;
+}
+
 bool server_reload(Server *server, const char *rules_path, Buffer *faults)
 {
     audit_log_reopen(server->audit);
-    const Rules *rules = rules_path ? rules_load(rules_path, faults) : NULL;
+    const Rules *rules = rules_path ? load_new_rules(server, rules_path, faults) : NULL;
     if (rules) {
         settings_set_rules(&server->settings, rules);
         rules_release(rules);

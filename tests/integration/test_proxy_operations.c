@@ -151,9 +151,14 @@ static void a_reload_applies_after_the_open_transaction_and_a_bad_file_changes_n
     lockgate_wait_for_message(&proxy, "rules.yaml:1:");
     wait_for_metric("last_reload_successful 0");
     assert_sqlstate(db, "DELETE FROM ledger", "LG004");
+
+    file_put(proxy.rules_path, "");
+    child_signal(proxy.child, SIGHUP);
+    lockgate_wait_for_message(&proxy, "the file is empty");
+    assert_sqlstate(db, "DELETE FROM ledger", "LG004");
     PQfinish(db);
     lockgate_stop(&proxy);
-    assert_int_equal(lockgate_count_records(&proxy, "reload", NULL), 2);
+    assert_int_equal(lockgate_count_records(&proxy, "reload", NULL), 3);
 }
 
 static void a_reload_takes_up_a_new_certificate_and_a_rotated_log(void **state)
