@@ -51,6 +51,11 @@ typedef enum {
     SEGMENT_SKIPPED, /* one failed, and the server ignores the rest */
 } Segment;
 
+/* The value of client_encoding. */
+typedef struct {
+    char text[24];
+} EncodingName;
+
 /* How far the client's message at the head has come. */
 typedef struct {
     Script *script; /* owned, unless it is the host's */
@@ -67,6 +72,8 @@ typedef struct {
     bool is_split;   /* its ReadyForQuery is for lockgate to send */
     bool is_wrapped; /* a BEGIN of lockgate's holds its implicit transaction open */
     bool has_failed;
+    EncodingName encoding; /* that the text is in */
+    char *last_tag;        /* see `defers_tag` */
 } Progress;
 
 struct Session {
@@ -84,6 +91,9 @@ struct Session {
     size_t copies_due;
     bool is_copying_in;
     char status; /* of the latest ReadyForQuery */
+    EncodingName encoding;
+    Buffer withheld; /* from the client, until the rest of a split Query is answered */
+    bool is_urgent;  /* the output of this call has something that the server would not hold back */
 
     bool is_over, needs_cancel;
     bool has_said_goodbye, has_lost_client, has_heard_fatal;

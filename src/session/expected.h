@@ -27,6 +27,7 @@ typedef struct {
     bool closes_portal;
     bool awaits_copy;
     bool hides_warning;
+    bool defers_tag;     /* its CommandComplete must not come before the COMMIT that follows it has succeeded */
     uint8_t closes_left; /* a hidden statement ends with the last CloseComplete */
     Run *run;            /* held */
     Run *cursor;         /* held: whose rows a FETCH brings */

@@ -2,6 +2,8 @@
  * and its preludes go: after the client's Parse, which a failing prelude would otherwise make the server skip. */
 #include "session/conversation.h"
 
+#include <ctype.h>
+
 /* Keys that lie beyond what is read of a Bind are not known. */
 enum { SHORT_MESSAGE = 64 << 10, LONGEST_BIND_READ = 16 << 20, FARTHEST_LOOK_AHEAD = 128 << 10 };
 
@@ -34,6 +36,15 @@ static bool give_up_on(Session *session)
     return false;
 }
 
+static bool depends_on_dialect(Text text)
+{
+    FOR_EACH (byte, text.data, text.length) {
+        if (*byte == '\\' || !isascii(*byte))
+            return true;
+    }
+    return false;
+}
+
 static bool align_timeout(Session *session, const Facts *facts, uint32_t bound, bool is_parse)
 {
     TimeoutChange change;
@@ -44,6 +55,12 @@ static bool align_timeout(Session *session, const Facts *facts, uint32_t bound, 
     if (change.way == TIMEOUT_AS_PRELUDE)
         session->segment = SEGMENT_BOUND;
     return true;
+}
+
+/* An unanswered SET may have changed how the text is read. */
+static bool is_dialect_in_doubt(const Session *session, Text text)
+{
+    return session->warden.is_unsure && (text.length > SHORT_MESSAGE || depends_on_dialect(text));
 }
 
 bool extended_parse(Session *session, Message *message)
@@ -57,7 +74,11 @@ bool extended_parse(Session *session, Message *message)
     Text text = wire_read_string(&reader);
     if (reader.failed)
         return give_up_on(session);
-    if (!names_has_room_for_statement(&session->names, name, text.length))
+    /* Replies that are due may make room. One unnamed statement always fits, or the client could not deallocate. */
+    bool has_room = names_has_room_for_statement(&session->names, name, text.length);
+    if (expected_count(&session->expected) && (!has_room || is_dialect_in_doubt(session, text)))
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    if (!has_room && name != UNNAMED)
         return refuse_message(session, message, TOO_MANY_PREPARED);
     const Script *script = statements_read(session, message, text);
     /* Parse locks tables too, so it can wait like any statement. */
@@ -68,7 +89,7 @@ bool extended_parse(Session *session, Message *message)
         return false;
     Prepared *prepared = names_add_statement(&session->names, name, kept);
     prepared_set_types(prepared, &reader);
-    session->warden.is_unsettling |= prepared->shadowed && name != UNNAMED;
+    session->warden.is_unsettling |= prepared_shadows_another(prepared) && name != UNNAMED;
     pass_expecting(session, message,
                    (Expected){.due = DUE_PARSE, .adds_statement = true, .name = name, .serial = prepared->serial});
     return true;
@@ -188,7 +209,11 @@ bool extended_bind(Session *session, Message *message)
     Bind bind = read_names(session, message);
     if (bind.rest.failed)
         return give_up_on(session);
-    if (!names_has_room_for_portal(&session->names, bind.portal))
+    bool has_room = names_has_room_for_portal(&session->names, bind.portal);
+    bool is_in_doubt = bind.prepared && names_is_in_doubt(&session->names, bind.prepared);
+    if (expected_count(&session->expected) && (!has_room || is_in_doubt))
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    if (!has_room)
         return refuse_message(session, message, TOO_MANY_PORTALS);
     if (!bind.prepared) {
         names_drop_portal(&session->names, &session->warden, bind.portal, UINT64_MAX);

@@ -8,6 +8,8 @@ void session_expect(Session *session, Expected entry)
     if (entry.run)
         run_retain(entry.run);
     session->copies_due += entry.awaits_copy;
+    if (entry.due == DUE_READY)
+        session->names.synced = session->names.serial;
 }
 
 bool session_pause(Session *session, Pause pause)

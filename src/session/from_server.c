@@ -1,6 +1,7 @@
 /* Takes the server's messages in turn, and gives each to the entry at the head of the queue. */
 #include "session/conversation.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Fields that lie beyond what is read of a row are not known. */
@@ -21,6 +22,7 @@ static void release_head(Session *session, bool has_succeeded)
     if (entry.due == DUE_BIND && entry.run && !has_succeeded)
         names_drop_portal(&session->names, &session->warden, entry.name, entry.run->serial);
     session->copies_due -= entry.awaits_copy;
+    session->is_urgent |= entry.purpose == FOR_CLIENT && (entry.due == DUE_READY || !entry.is_in_query);
     run_release(&session->warden, entry.run);
     run_release(&session->warden, entry.cursor);
 }
@@ -140,7 +142,9 @@ static bool take_result(Session *session, Expected *entry, const Message *messag
     case 'I':
     case 's':
         complete_result(session, entry, message);
-        is_passed = is_passed && !(entry->run && entry->run->postlude);
+        if (entry->defers_tag && !session->progress.last_tag)
+            session->progress.last_tag = alloc_substring(message->body.data, message->body.length);
+        is_passed = is_passed && !entry->defers_tag && !(entry->run && entry->run->postlude);
         ends_entry = !entry->closes_left;
         break;
     case 'G':
@@ -251,7 +255,10 @@ static void take_news(Session *session, const Message *message)
     WireReader reader = wire_reader(message->body);
     if (message->type == 'S') {
         Text name = wire_read_string(&reader);
-        warden_hear_parameter(&session->warden, name, wire_read_string(&reader));
+        Text value = wire_read_string(&reader);
+        warden_hear_parameter(&session->warden, name, value);
+        if (text_is(name, "client_encoding"))
+            (void)snprintf(session->encoding.text, sizeof session->encoding.text, "%s", value.data);
     } else if (message->type == 'K' && !session->cancel_key) {
         session->warden.backend_pid = wire_read_u32(&reader);
         session->cancel_key = alloc_substring(message->body.data, message->body.length);

@@ -9,7 +9,8 @@
 
 enum { CLOSES = 4 };
 
-static const Text NAME = {"lockgate", 8};
+/* No driver or person would choose it. */
+static const Text NAME = {"<lockgate>", 10};
 
 static void put_closes(Buffer *out)
 {

@@ -11,7 +11,7 @@ enum { LONGEST_NAME = 63 };
 typedef struct PreparedSlot {
     UT_hash_handle hh;
     uint64_t name;
-    Prepared *newest;
+    Prepared *oldest;
 } PreparedSlot;
 
 typedef struct PortalSlot {
@@ -40,27 +40,44 @@ Prepared *names_add_statement(Names *names, uint64_t name, Statement *kept)
         slot->name = name;
         HASH_ADD_BYHASHVALUE(hh, names->statements, name, sizeof name, (unsigned)name, slot);
     }
-    Prepared **newest = slot ? &slot->newest : &names->unnamed_statement;
+    Prepared **oldest = slot ? &slot->oldest : &names->unnamed_statement;
     Prepared *prepared = alloc_plain(sizeof *prepared);
-    *prepared = (Prepared){.shadowed = *newest, .serial = ++names->serial, .statement = kept};
+    *prepared = (Prepared){.serial = ++names->serial, .statement = kept};
     names->statement_bytes += kept->text.length;
-    return *newest = prepared;
+    DL_APPEND(*oldest, prepared);
+    return prepared;
 }
 
-Prepared *names_find_statement(const Names *names, uint64_t name)
+static Prepared *find_oldest(const Names *names, uint64_t name)
 {
     if (name == UNNAMED)
         return names->unnamed_statement;
     const PreparedSlot *slot = find_slot(names, name);
-    return slot ? slot->newest : NULL;
+    return slot ? slot->oldest : NULL;
+}
+
+Prepared *names_find_statement(const Names *names, uint64_t name)
+{
+    const Prepared *oldest = find_oldest(names, name);
+    return oldest ? oldest->prev : NULL;
 }
 
 Prepared *names_find_statement_at(const Names *names, uint64_t name, uint64_t serial)
 {
-    Prepared *prepared = names_find_statement(names, name);
-    while (prepared && prepared->serial > serial)
-        prepared = prepared->shadowed;
-    return prepared;
+    Prepared *found = NULL;
+    for (Prepared *next = find_oldest(names, name); next && next->serial <= serial; next = next->next)
+        found = next;
+    return found;
+}
+
+bool prepared_shadows_another(const Prepared *newest)
+{
+    return newest->prev != newest;
+}
+
+bool names_is_in_doubt(const Names *names, const Prepared *newest)
+{
+    return prepared_shadows_another(newest) && newest->serial <= names->synced;
 }
 
 void prepared_set_types(Prepared *prepared, WireReader *reader)
@@ -72,15 +89,13 @@ void prepared_set_types(Prepared *prepared, WireReader *reader)
         *type = wire_read_u32(reader);
 }
 
-static void drop_from_chain(Names *names, Prepared **link, uint64_t first, uint64_t last)
+static void drop_from_chain(Names *names, Prepared **oldest, uint64_t first, uint64_t last)
 {
-    while (*link && (*link)->serial >= first) {
-        Prepared *prepared = *link;
-        if (prepared->serial > last) {
-            link = &prepared->shadowed;
+    for (Prepared *prepared = *oldest, *next = NULL; prepared && prepared->serial <= last; prepared = next) {
+        next = prepared->next;
+        if (prepared->serial < first)
             continue;
-        }
-        *link = prepared->shadowed;
+        DL_DELETE(*oldest, prepared);
         names->statement_bytes -= prepared->statement->text.length;
         statement_free(prepared->statement);
         free(prepared->types);
@@ -92,8 +107,8 @@ void names_drop_statements(Names *names, uint64_t name, uint64_t first, uint64_t
 {
     PreparedSlot *slot = name == UNNAMED ? NULL : find_slot(names, name);
     if (name == UNNAMED || slot)
-        drop_from_chain(names, slot ? &slot->newest : &names->unnamed_statement, first, last);
-    if (slot && !slot->newest) {
+        drop_from_chain(names, slot ? &slot->oldest : &names->unnamed_statement, first, last);
+    if (slot && !slot->oldest) {
         HASH_DELETE(hh, names->statements, slot);
         free(slot);
     }
@@ -109,8 +124,8 @@ void names_drop_named_statements(Names *names, uint64_t last)
 
 bool names_has_room_for_statement(const Names *names, uint64_t name, size_t size)
 {
-    return name == UNNAMED ||
-           (HASH_COUNT(names->statements) < MOST_PREPARED && names->statement_bytes + size <= MOST_PREPARED_BYTES);
+    return (name == UNNAMED || HASH_COUNT(names->statements) < MOST_PREPARED) &&
+           names->statement_bytes + size <= MOST_PREPARED_BYTES;
 }
 
 static void empty_portal(Warden *warden, Portal *portal)

@@ -14,7 +14,7 @@ enum { UNNAMED = 0, MOST_PREPARED = 100000, MOST_PREPARED_BYTES = 256 << 20, MOS
 #define TOO_MANY_PORTALS "a connection may have at most 10000 portals and cursors; close some"
 
 typedef struct Prepared {
-    struct Prepared *shadowed;
+    struct Prepared *prev, *next; /* of the same name, oldest first */
     uint64_t serial;
     Statement *statement;
     uint32_t *types; /* of its parameters, as far as they are known */
@@ -31,6 +31,7 @@ typedef struct {
     Prepared *unnamed_statement;
     size_t statement_bytes;
     uint64_t serial;
+    uint64_t synced; /* the serial at the latest Sync or Query */
     struct PortalSlot *portals;
     Portal unnamed_portal;
 } Names;
@@ -42,6 +43,9 @@ Prepared *names_add_statement(Names *names, uint64_t name, Statement *kept);
 Prepared *names_find_statement(const Names *names, uint64_t name);
 /* The newest of that name that is no newer than `serial`. */
 Prepared *names_find_statement_at(const Names *names, uint64_t name, uint64_t serial);
+bool prepared_shadows_another(const Prepared *newest);
+/* Whether a Bind or EXECUTE sent now could meet an older statement of the name: an error skips only up to a Sync. */
+bool names_is_in_doubt(const Names *names, const Prepared *newest);
 /* From the count and list of type OIDs that end a Parse, and make up a ParameterDescription. */
 void prepared_set_types(Prepared *prepared, WireReader *reader);
 /* Drops those of this name with a serial from `first` to `last`. */

@@ -7,6 +7,7 @@
 #include "session/conversation.h"
 
 #include <assert.h>
+#include <stdio.h>
 
 enum { MOST_STATEMENTS_PER_PIECE = 4096 };
 
@@ -14,6 +15,7 @@ enum { MOST_STATEMENTS_PER_PIECE = 4096 };
 typedef struct {
     Session *session;
     Text text; /* the client's, whole */
+    Dialect dialect;
     size_t copied;
     size_t count; /* of the client's statements */
     bool is_edited;
@@ -23,7 +25,7 @@ typedef struct {
 
 static long count_characters(const Piece *piece, Text text)
 {
-    return (long)encoding_count_characters(piece->session->warden.dialect.encoding, text);
+    return (long)encoding_count_characters(piece->dialect.encoding, text);
 }
 
 static void copy_up_to(Piece *piece, size_t end)
@@ -92,17 +94,72 @@ static bool align_timeout(Piece *piece, const Statement *statement, uint32_t bou
     return change.way != TIMEOUT_NEEDS_REPLIES;
 }
 
-static void add_statement(Piece *piece, const Statement *statement, Run *run)
+typedef struct {
+    const char *name, *of_text, *current;
+} ReadingSetting;
+
+typedef struct {
+    char text[80];
+} SetCommand;
+
+static SetCommand set_command(const Session *session, const char *name, const char *value)
+{
+    SetCommand command;
+    (void)snprintf(command.text, sizeof command.text, "SET %s%s = '%s'", session->status == 'I' ? "" : "LOCAL ", name,
+                   value);
+    return command;
+}
+
+static const char *conforming_strings(Dialect dialect)
+{
+    return dialect.has_backslash_escapes ? "off" : "on";
+}
+
+/* The server reads a whole Query before it runs any of it. So where an earlier piece has changed how text is read, the
+ * change is undone until this piece has been read. */
+static void keep_dialect(Piece *piece)
+{
+    Session *session = piece->session;
+    const ReadingSetting settings[] = {
+        {"client_encoding", session->progress.encoding.text, session->encoding.text},
+        {"standard_conforming_strings", conforming_strings(piece->dialect),
+         conforming_strings(session->warden.dialect)},
+    };
+    FOR_EACH (setting, settings, COUNT_OF(settings)) {
+        if (strcmp(setting->of_text, setting->current) != 0)
+            hidden_send_query(session, set_command(session, setting->name, setting->of_text).text,
+                              (Expected){.purpose = FOR_NOBODY}, FOR_NOBODY);
+    }
+    FOR_EACH (setting, settings, COUNT_OF(settings)) {
+        if (strcmp(setting->of_text, setting->current) != 0)
+            splice(piece, piece->copied, false, text_of(set_command(session, setting->name, setting->current).text),
+                   (Expected){.purpose = FOR_NOBODY});
+    }
+}
+
+static bool needs_real_transaction(const Facts *facts)
+{
+    return facts->chains || facts->kind == STATEMENT_SAVEPOINT || facts->kind == STATEMENT_RELEASE ||
+           facts->kind == STATEMENT_ROLLBACK_TO;
+}
+
+static void add_statement(Piece *piece, const Statement *statement, Run *run, bool is_last)
 {
     Session *session = piece->session;
     StatementKind kind = run->facts->kind;
     size_t start = start_of(piece, statement);
+    if (session->progress.sent_bytes && !piece->count)
+        keep_dialect(piece);
+    /* It is bound to fail, and must not find lockgate's BEGIN in place of the client's. */
+    if (session->progress.is_wrapped && needs_real_transaction(run->facts))
+        splice(piece, start, false, text_of("ROLLBACK"), (Expected){.purpose = FOR_NOBODY});
     align_timeout(piece, statement, run->bound);
     for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
         splice_prelude(piece, start, run, prelude);
     Expected entry = statements_send(session, run, kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL);
     entry.hides_warning = session->progress.is_wrapped && kind == STATEMENT_BEGIN;
     session->progress.is_wrapped &= session->warden.predicted.status == TRANSACTION_IMPLICIT;
+    entry.defers_tag = is_last && session->progress.is_wrapped;
     expect_in_piece(piece, entry);
     if (run->postlude)
         splice_prelude(piece, start + statement->text.length, run, run->postlude);
@@ -118,6 +175,8 @@ static void end_piece(Piece *piece, size_t end, const char *closing)
     copy_up_to(piece, end);
     buffer_append_char(to_server(session), '\0');
     wire_end(to_server(session), piece->begun);
+    if (!progress->sent_bytes)
+        progress->encoding = session->encoding;
     progress->sent_bytes = end;
     progress->sent_characters = piece->characters - piece->shift;
 }
@@ -169,6 +228,9 @@ static bool finish_split(Session *session, const Message *message)
     if (has_failed_in_wrapping) {
         hidden_send_query(session, "ROLLBACK", (Expected){.purpose = FOR_NOBODY}, FOR_CLIENT);
     } else {
+        const char *tag = session->progress.has_failed ? NULL : session->progress.last_tag;
+        if (tag)
+            wire_put_message(to_client(session), 'C', (Text){tag, strlen(tag) + 1});
         wire_put_message(to_client(session), 'Z', (Text){&session->status, 1});
         session_hear_ready(session, session->warden.serial);
     }
@@ -260,7 +322,7 @@ static bool send_statements(Piece *piece, const Message *message, const Script *
             assert(need == NEED_NOTHING);
             (void)need;
         }
-        add_statement(piece, statement, run);
+        add_statement(piece, statement, run, progress->next + 1 == script->count);
         is_refused = run->is_refused || run->postlude;
         run_release(&session->warden, run);
     }
@@ -300,7 +362,10 @@ bool query_handle(Session *session, Message *message)
         return false;
     if (progress->is_split && (progress->has_failed || progress->next == script->count))
         return finish_split(session, message);
-    Piece piece = {
-        .session = session, .text = text, .copied = progress->sent_bytes, .shift = -progress->sent_characters};
+    Piece piece = {.session = session,
+                   .text = text,
+                   .dialect = script->statements->dialect,
+                   .copied = progress->sent_bytes,
+                   .shift = -progress->sent_characters};
     return send_statements(&piece, message, script);
 }

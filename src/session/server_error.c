@@ -43,6 +43,7 @@ static void pass_on(Session *session, const Message *message)
     long position = strtol(wire_error_field(message->body, 'P').data, NULL, 10);
     long corrected =
         position > 0 && message->body.length == message->size ? client_position(session, position) : position;
+    session->is_urgent = true;
     if (corrected == position) {
         framer_pass(&session->server, message, &session->io->to_client);
         return;
@@ -106,6 +107,10 @@ void server_error_handle(Session *session, const Message *message)
     } else {
         pass_on(session, message);
     }
-    session->progress.has_failed |= session->progress.is_split && !entry->is_own_round;
+    bool is_own_round = entry->is_own_round;
     skip_after_error(session);
+    /* An error that ends in a ReadyForQuery of the client's belongs to a request ahead of the split one. */
+    const Expected *ready = expected_at(&session->expected, 0);
+    session->progress.has_failed |=
+        session->progress.is_split && !is_own_round && ready && ready->purpose != FOR_CLIENT;
 }

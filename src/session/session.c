@@ -109,6 +109,7 @@ void session_free(Session *session)
     warden_free(&session->warden);
     buffer_free(&session->client.held);
     buffer_free(&session->server.held);
+    buffer_free(&session->withheld);
     if (session->buffered)
         atomic_fetch_sub(&session->host->shared->buffered, session->buffered);
     free(session->cancel_key);
@@ -172,12 +173,59 @@ static bool begin_call(Session *session, SessionIo *io)
 {
     session->io = io;
     session->warden.now = io->now;
+    session->is_urgent = false;
+    if (session->withheld.data) {
+        buffer_append_text(to_client(session), buffer_text(&session->withheld));
+        buffer_free(&session->withheld);
+    }
     return !session->is_over;
+}
+
+/* The server sends a Query's small results together, at its end. A client may count on that: having seen the first, it
+ * blocks for the rest. */
+static void withhold_early_results(Session *session)
+{
+    enum { SERVER_SEND_BUFFER = 8192 };
+    Outlet *outlet = &session->io->to_client;
+    if (!session->progress.sent_bytes || session->is_urgent || session->is_over ||
+        outlet_length(outlet) >= SERVER_SEND_BUFFER)
+        return;
+    buffer_append_text(&session->withheld, buffer_text(outlet_buffer(outlet)));
+    outlet_clear(outlet);
+}
+
+static bool has_goodbye_waiting(Session *session)
+{
+    static const Text TERMINATE = {"X\0\0\0\4", WIRE_HEADER_SIZE};
+    Text backlog = framer_backlog(&session->client);
+    return backlog.length >= TERMINATE.length &&
+           text_equals(text_from(backlog, backlog.length - TERMINATE.length), TERMINATE);
+}
+
+/* A client that sent its last statements and Terminate without waiting means them to run, and closing the server's side
+ * before it has answered could stop them. Work that can no longer commit is not waited for. */
+static bool has_bequest(Session *session)
+{
+    const Warden *warden = &session->warden;
+    if (session->has_said_goodbye)
+        return warden->predicted.status != TRANSACTION_OPEN || warden->boundary_at > warden->answered;
+    /* A job has the backlog, so that has to be looked at afterwards. */
+    return session->pause == PAUSE_FOR_JOB || (session->pause != PAUSE_NONE && has_goodbye_waiting(session));
+}
+
+static void end_if_deserted(Session *session)
+{
+    session->is_over |= session->has_said_goodbye && !expected_count(&session->expected);
+    if (session->is_over || !session->has_lost_client || has_bequest(session))
+        return;
+    if (!session->has_said_goodbye)
+        warden_client_gone(&session->warden);
+    end_session(session, (Text){0});
 }
 
 static void advance(Session *session)
 {
-    bool was_between_messages = framer_is_between_messages(&session->server);
+    bool was_between_messages = framer_is_between_messages(&session->server) && !session->progress.sent_bytes;
     server_advance(session);
     framer_keep_rest(&session->server);
     client_advance(session);
@@ -186,7 +234,8 @@ static void advance(Session *session)
         histogram_add(&session->host->counters.lock_hold_time, session->warden.lock_hold_time);
     session->warden.lock_hold_time = 0;
     account_for_buffers(session);
-    session->is_over |= session->has_said_goodbye && (session->has_lost_client || !expected_count(&session->expected));
+    end_if_deserted(session);
+    withhold_early_results(session);
     if (alloc_was_starved())
         survive_starvation(session, was_between_messages);
 }
@@ -221,26 +270,12 @@ void session_tick(Session *session, SessionIo *io)
     buffer_free(&error);
 }
 
-/* A client that sent its last statements and Terminate without waiting means them to run. */
-static bool has_goodbye_waiting(Session *session)
-{
-    static const Text TERMINATE = {"X\0\0\0\4", WIRE_HEADER_SIZE};
-    Text backlog = framer_backlog(&session->client);
-    return backlog.length >= TERMINATE.length &&
-           text_equals(text_from(backlog, backlog.length - TERMINATE.length), TERMINATE);
-}
-
 void session_client_gone(Session *session, SessionIo *io)
 {
     if (!begin_call(session, io))
         return;
     session->has_lost_client = true;
-    if (session->has_said_goodbye) {
-        session->is_over = true;
-    } else if (session->pause == PAUSE_NONE || !has_goodbye_waiting(session)) {
-        warden_client_gone(&session->warden);
-        end_session(session, (Text){0});
-    }
+    end_if_deserted(session);
 }
 
 void session_terminate(Session *session, const char *sqlstate, const char *message, SessionIo *io)

@@ -73,6 +73,7 @@ void statements_finish(Session *session)
         script_free(script);
         free(script);
     }
+    free(session->progress.last_tag);
     session->progress = (Progress){0};
     warden_drop_lookup(&session->warden);
 }
@@ -82,25 +83,30 @@ static uint64_t name_of(const Facts *facts)
     return name_id(text_of(facts->name));
 }
 
-static Run *refuse_excess(Session *session, const Statement *statement)
+static const char *find_excess(const Session *session, const Statement *statement)
 {
     const Facts *facts = statement->shape->facts;
     if (facts->kind == STATEMENT_PREPARE &&
         !names_has_room_for_statement(&session->names, name_of(facts), statement->text.length))
-        return warden_refuse_excess(&session->warden, TOO_MANY_PREPARED);
+        return TOO_MANY_PREPARED;
     if (facts->kind == STATEMENT_DECLARE && !names_has_room_for_portal(&session->names, name_of(facts)))
-        return warden_refuse_excess(&session->warden, TOO_MANY_PORTALS);
+        return TOO_MANY_PORTALS;
     return NULL;
 }
 
 Need statements_judge(Session *session, Request request, Run **run)
 {
-    *run = refuse_excess(session, request.statement);
-    if (*run)
-        return NEED_NOTHING;
     const Facts *facts = request.statement->shape->facts;
+    const char *excess = find_excess(session, request.statement);
     const Prepared *executed =
         facts->kind == STATEMENT_EXECUTE ? names_find_statement(&session->names, name_of(facts)) : NULL;
+    bool is_in_doubt = excess || (executed && names_is_in_doubt(&session->names, executed));
+    if (is_in_doubt && expected_count(&session->expected) && !request.is_blind)
+        return NEED_REPLIES;
+    if (excess) {
+        *run = warden_refuse_excess(&session->warden, excess);
+        return NEED_NOTHING;
+    }
     request.executed = executed ? executed->statement : NULL;
     request.has_looked_up = session->progress.lookups > 0;
     request.is_blind |= session->progress.lookups > MOST_LOOKUPS;
