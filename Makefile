@@ -98,7 +98,7 @@ demo bench deb:
 	@scripts/packages install build $@
 	@$(MAKE) $(REMAKE_FLAGS) run-$@
 
-test test-unit test-integration:
+test test-unit test-integration histories soak:
 	@scripts/packages install build test $(if $(SANITIZE),sanitize)
 	@$(MAKE) $(REMAKE_FLAGS) run-$@
 
@@ -121,6 +121,12 @@ run-test-unit: $(call chosen,$(UNIT_TESTS))
 run-test-integration: $(call chosen,$(INTEGRATION_TESTS))
 run-test run-test-unit run-test-integration: | $(BUILD)/lockgate
 	@scripts/run-tests $^
+
+run-histories: $(addprefix $(BUILD)/tests/integration/test_,histories correct_programs) | $(BUILD)/lockgate
+	@for program in $^; do HISTORY_SECONDS=$(or $(HISTORY_SECONDS),120) $$program || exit; done
+
+run-soak: $(BUILD)/tests/integration/test_soak | $(BUILD)/lockgate
+	@SOAK_SECONDS=$(or $(SOAK_SECONDS),600) $<
 
 $(FUZZERS): %: %.o $(BUILD)/libsupport.a $(BUILD)/liblockgate.a
 	@$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES) -lcmocka
@@ -157,6 +163,7 @@ $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
 	@touch $@
 
 .PHONY: clean install uninstall demo bench deb test test-unit test-integration fuzz format lint lint-scripts
+.PHONY: histories soak run-histories run-soak
 .PHONY: run-test run-test-unit run-test-integration run-fuzz run-demo run-bench run-deb
 .SECONDARY:
 .DELETE_ON_ERROR:

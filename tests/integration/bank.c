@@ -1,0 +1,123 @@
+#include "tests/integration/bank.h"
+
+#include "tests/support/db.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static const long TICKETS_EACH = 1000000000;
+
+void bank_create_tables(PGconn *admin)
+{
+    db_run(admin, "CREATE TABLE accounts (id bigint PRIMARY KEY, number bigint UNIQUE, balance bigint NOT NULL,"
+                  "                       version bigint NOT NULL DEFAULT 0, note text);"
+                  "CREATE VIEW holdings AS SELECT id AS holder, balance AS funds FROM accounts;"
+                  "CREATE TABLE journal (ticket bigint PRIMARY KEY);"
+                  "CREATE FUNCTION trip() RETURNS trigger LANGUAGE plpgsql AS"
+                  "    $$ BEGIN RAISE 'this overwrote %% in account %%', OLD.balance, OLD.id; END $$");
+}
+
+void bank_set_tripwire(PGconn *admin, bool is_wanted)
+{
+    db_run(admin, "DROP TRIGGER IF EXISTS tripwire ON accounts");
+    if (is_wanted)
+        db_run(admin,
+               "CREATE TRIGGER tripwire AFTER UPDATE ON accounts FOR EACH ROW WHEN (NEW.balance <> OLD.balance "
+               "AND (NEW.balance - OLD.balance - 1) %% %d <> 0) EXECUTE FUNCTION trip()",
+               AMOUNT_STEP);
+}
+
+const char *bank_choose_rules(Dice *dice, Branch *branch)
+{
+    static const char *const STRATEGIES[] = {"auto", "pessimistic", "optimistic"};
+    static const char *const ORDERS[] = {"repair", "repair, wait: 10ms", "warn", "reject"};
+    branch->keeps_connection = dice_one_in(dice, 2);
+    branch->has_version = dice_one_in(dice, 3);
+    const char *strategy = DICE_PICK(dice, STRATEGIES);
+    const char *order = DICE_PICK(dice, ORDERS);
+    return formatted("strategy: %s\noutside_transaction: %s\nlock_order: {tables: [accounts], on_violation: %s}\n"
+                     "tables:\n  journal: {append_only: true}\n  accounts: {guard: [balance], nowait: %s%s}\n",
+                     strategy, branch->keeps_connection ? "verify" : "reject", order,
+                     dice_one_in(dice, 5) ? "true" : "false", branch->has_version ? ", version: version" : "");
+}
+
+static void *work(void *argument)
+{
+    Desk *desk = argument;
+    Bank *bank = desk->bank;
+    Teller *teller = &desk->teller;
+    for (long turn = 0; (bank->turns ? turn < bank->turns : !bank->is_closing) && !teller->complaint.length; turn++) {
+        long before = teller->tally.committed;
+        teller_play(teller);
+        bank->committed += teller->tally.committed - before;
+        usleep(bank->pause_microseconds);
+    }
+    FOR_EACH (courier, teller->couriers, COUNT_OF(teller->couriers))
+        courier_close(courier);
+    return NULL;
+}
+
+void bank_open(Bank *bank, PGconn *admin, Dice *dice)
+{
+    db_run(admin,
+           "TRUNCATE accounts, journal;"
+           "INSERT INTO accounts SELECT n, 100 + n, 0 FROM generate_series(1, %d) AS n",
+           ACCOUNTS);
+    FOR_EACH (desk, bank->desks, TELLERS) {
+        desk->bank = bank;
+        desk->teller =
+            (Teller){.branch = bank->branch, .dice = dice_fork(dice), .ticket = (desk - bank->desks) * TICKETS_EACH};
+        assert_int_equal(pthread_create(&desk->thread, NULL, work, desk), 0);
+    }
+}
+
+static void add_amounts(Amounts *sum, const Amounts *more)
+{
+    for (int account = 1; account <= ACCOUNTS; account++)
+        sum->of[account] += more->of[account];
+}
+
+static void hand_in(Teller *teller, PGconn *admin, Amounts *books, BankAudit *audit)
+{
+    add_amounts(books, &teller->books);
+    FOR_EACH (doubt, BUFFER_ITEMS(&teller->doubts, Doubt), BUFFER_COUNT(&teller->doubts, Doubt)) {
+        audit->doubts++;
+        if (atoi(db_run(admin, "SELECT count(*) FROM journal WHERE ticket = %ld", doubt->ticket))) {
+            audit->doubts_committed++;
+            add_amounts(books, &doubt->amounts);
+        }
+    }
+    audit->tally.played += teller->tally.played;
+    audit->tally.committed += teller->tally.committed;
+    audit->tally.overwrites += teller->tally.overwrites;
+    audit->tally.failed += teller->tally.failed;
+    audit->vanishings += teller->couriers[0].vanishings + teller->couriers[1].vanishings;
+    if (teller->complaint.length)
+        audit->complaint = kept(buffer_text(&teller->complaint));
+    buffer_free(&teller->doubts);
+    buffer_free(&teller->complaint);
+}
+
+void bank_close(Bank *bank, PGconn *admin, BankAudit *audit)
+{
+    bank->is_closing = true;
+    FOR_EACH (desk, bank->desks, TELLERS)
+        pthread_join(desk->thread, NULL);
+    WAIT_UNTIL(atoi(db_run(admin, "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'")) == 1);
+    Amounts books = {0};
+    FOR_EACH (desk, bank->desks, TELLERS)
+        hand_in(&desk->teller, admin, &books, audit);
+    for (int account = 1; account <= ACCOUNTS; account++) {
+        long balance = atol(db_run(admin, "SELECT balance FROM accounts WHERE id = %d", account));
+        if (balance != books.of[account])
+            audit->difference =
+                formatted("account %d holds %ld, but %ld was committed", account, balance, books.of[account]);
+    }
+}
+
+void bank_assert_exact(const BankAudit *audit, unsigned long seed, const char *rules)
+{
+    if (audit->complaint || audit->difference)
+        FAIL("SEED=%lu: %s\nunder the rules:\n%s", seed, audit->complaint ? audit->complaint : audit->difference,
+             rules);
+}

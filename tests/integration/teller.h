@@ -1,0 +1,58 @@
+/* A careless bank clerk. It plays random transactions, many of which write back a balance that it read with no lock,
+ * or long ago, or on another connection. It keeps books of what was committed. */
+#ifndef LOCKGATE_TESTS_TELLER_H
+#define LOCKGATE_TESTS_TELLER_H
+
+#include "tests/integration/courier.h"
+
+enum { ACCOUNTS = 6, MOST_SAVEPOINTS = 3 };
+/* Every amount is one more than a multiple of this, and so a sum of several is not. */
+enum { AMOUNT_STEP = 1000 };
+
+/* By account, from 1. */
+typedef struct {
+    long of[ACCOUNTS + 1];
+} Amounts;
+
+/* A transaction whose connection ended before the answer to its COMMIT. */
+typedef struct {
+    long ticket;
+    Amounts amounts;
+} Doubt;
+
+typedef struct {
+    long played;
+    long committed;
+    long overwrites; /* committed ones */
+    long failed;
+} Tally;
+
+/* What all the tellers of a history have in common. */
+typedef struct {
+    int ports[2];
+    bool keeps_connection; /* else each transaction, and each statement outside one, borrows either connection */
+    bool has_version;
+    bool is_stormy; /* connections die, so every write is in a transaction with a journal row */
+} Branch;
+
+typedef struct {
+    Branch branch;
+    Dice dice;
+    long ticket; /* counts up, from where no other teller's gets */
+    Courier couriers[2];
+
+    Amounts books;
+    Buffer doubts;
+    Tally tally;
+    Buffer complaint; /* an answer that no history should get */
+
+    Courier *courier;
+    Amounts known; /* each balance as last read, with this teller's commits since */
+    Amounts pending;
+    long pending_overwrites;
+} Teller;
+
+/* Plays one transaction, or one request with none. */
+void teller_play(Teller *teller);
+
+#endif
