@@ -35,7 +35,7 @@ static inline bool text_is_ignoring_case(Text text, const char *string)
 
 static inline Text text_slice(Text text, size_t start, size_t end)
 {
-    return (Text){text.data ? text.data + start : NULL, end - start};
+    return (Text){start ? text.data + start : text.data, end - start};
 }
 
 static inline Text text_from(Text text, size_t start)

@@ -7,6 +7,9 @@
 /* Keys that lie beyond what is read of a Bind are not known. */
 enum { SHORT_MESSAGE = 64 << 10, LONGEST_BIND_READ = 16 << 20, FARTHEST_LOOK_AHEAD = 128 << 10 };
 
+/* Room for a name and 65,535 parameter types. */
+enum { LONGEST_PARSE_EXTRAS = 320 << 10 };
+
 static void pass_expecting(Session *session, const Message *message, Expected entry)
 {
     session_expect(session, entry);
@@ -65,7 +68,7 @@ static bool is_dialect_in_doubt(const Session *session, Text text)
 
 bool extended_parse(Session *session, Message *message)
 {
-    if (message->size > LONGEST_STATEMENT + SHORT_MESSAGE)
+    if (message->size > LONGEST_STATEMENT + LONGEST_PARSE_EXTRAS)
         return refuse_message(session, message, TOO_LONG);
     if (!framer_collect(&session->client, message, SIZE_MAX))
         return false;
@@ -74,6 +77,8 @@ bool extended_parse(Session *session, Message *message)
     Text text = wire_read_string(&reader);
     if (reader.failed)
         return give_up_on(session);
+    if (text.length > LONGEST_STATEMENT)
+        return refuse_message(session, message, TOO_LONG);
     /* Replies that are due may make room. One unnamed statement always fits, or the client could not deallocate. */
     bool has_room = names_has_room_for_statement(&session->names, name, text.length);
     if (expected_count(&session->expected) && (!has_room || is_dialect_in_doubt(session, text)))

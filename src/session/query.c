@@ -9,7 +9,11 @@
 #include <assert.h>
 #include <stdio.h>
 
-enum { MOST_STATEMENTS_PER_PIECE = 4096 };
+enum { MOST_STATEMENTS_PER_PIECE = 4096, MOST_STATEMENTS_UNSPLIT = 25000 };
+
+#define TOO_MANY_STATEMENTS \
+    "a query that has COPY FROM STDIN, a syntax error or syntax that lockgate cannot read may have at most 25000 " \
+    "statements; send it in parts"
 
 /* One Query message on its way to the server. Until something is spliced in, nothing of it has been written. */
 typedef struct {
@@ -28,7 +32,8 @@ static long count_characters(const Piece *piece, Text text)
     return (long)encoding_count_characters(piece->dialect.encoding, text);
 }
 
-static void copy_up_to(Piece *piece, size_t end)
+/* Characters are counted only to place what follows. */
+static void copy_up_to(Piece *piece, size_t end, bool is_followed)
 {
     Buffer *out = to_server(piece->session);
     if (!piece->is_edited)
@@ -36,7 +41,8 @@ static void copy_up_to(Piece *piece, size_t end)
     piece->is_edited = true;
     Text part = text_slice(piece->text, piece->copied, end);
     buffer_append_text(out, part);
-    piece->characters += count_characters(piece, part);
+    if (is_followed)
+        piece->characters += count_characters(piece, part);
     piece->copied = end;
 }
 
@@ -51,7 +57,7 @@ static void expect_in_piece(Piece *piece, Expected entry)
 /* Puts a statement in at this offset. The line break ends a comment that the client's text may stop in. */
 static void splice(Piece *piece, size_t offset, bool follows_statement, Text sql, Expected entry)
 {
-    copy_up_to(piece, offset);
+    copy_up_to(piece, offset, true);
     Buffer *out = to_server(piece->session);
     size_t before = out->length;
     buffer_append_string(out, follows_statement ? "\n;" : "");
@@ -137,10 +143,14 @@ static void keep_dialect(Piece *piece)
     }
 }
 
-static bool needs_real_transaction(const Facts *facts)
+/* Outside a BEGIN of the client's, these statements fail or warn, so lockgate's own has to end ahead of them. */
+static const char *unwrapping_for(const Run *run)
 {
-    return facts->chains || facts->kind == STATEMENT_SAVEPOINT || facts->kind == STATEMENT_RELEASE ||
-           facts->kind == STATEMENT_ROLLBACK_TO;
+    StatementKind kind = run->facts->kind;
+    if (run->facts->chains || (kind >= STATEMENT_ROLLBACK && kind <= STATEMENT_ROLLBACK_TO))
+        return "ROLLBACK";
+    bool is_commit = kind == STATEMENT_COMMIT && !strcasestr(run->shape->text, "PREPARE");
+    return is_commit && !run->is_refused ? "COMMIT" : NULL;
 }
 
 static void add_statement(Piece *piece, const Statement *statement, Run *run, bool is_last)
@@ -150,10 +160,10 @@ static void add_statement(Piece *piece, const Statement *statement, Run *run, bo
     size_t start = start_of(piece, statement);
     if (session->progress.sent_bytes && !piece->count)
         keep_dialect(piece);
-    /* It is bound to fail, and must not find lockgate's BEGIN in place of the client's. */
-    if (session->progress.is_wrapped && needs_real_transaction(run->facts))
-        splice(piece, start, false, text_of("ROLLBACK"), (Expected){.purpose = FOR_NOBODY});
     align_timeout(piece, statement, run->bound);
+    const char *unwrapping = session->progress.is_wrapped ? unwrapping_for(run) : NULL;
+    if (unwrapping)
+        splice(piece, start, false, text_of(unwrapping), (Expected){.purpose = FOR_NOBODY});
     for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
         splice_prelude(piece, start, run, prelude);
     Expected entry = statements_send(session, run, kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL);
@@ -172,7 +182,7 @@ static void end_piece(Piece *piece, size_t end, const char *closing)
     Progress *progress = &session->progress;
     if (closing)
         splice(piece, end, true, text_of(closing), (Expected){.purpose = FOR_NOBODY});
-    copy_up_to(piece, end);
+    copy_up_to(piece, end, end < piece->text.length);
     buffer_append_char(to_server(session), '\0');
     wire_end(to_server(session), piece->begun);
     if (!progress->sent_bytes)
@@ -329,9 +339,9 @@ static bool send_statements(Piece *piece, const Message *message, const Script *
     return send_rest(piece, message, script);
 }
 
-static bool refuse_length(Session *session, const Message *message)
+static bool refuse_query(Session *session, const Message *message, const char *reason)
 {
-    Run *run = warden_refuse_excess(&session->warden, TOO_LONG);
+    Run *run = warden_refuse_excess(&session->warden, reason);
     hidden_send_query(session, run->preludes->sql.data,
                       (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = run->preludes}, FOR_CLIENT);
     run_release(&session->warden, run);
@@ -345,7 +355,7 @@ bool query_handle(Session *session, Message *message)
 {
     Progress *progress = &session->progress;
     if (message->size > LONGEST_STATEMENT + 1)
-        return refuse_length(session, message);
+        return refuse_query(session, message, TOO_LONG);
     if (!framer_collect(&session->client, message, SIZE_MAX))
         return false;
     /* An unanswered SET may change how the text is to be read. */
@@ -360,6 +370,8 @@ bool query_handle(Session *session, Message *message)
     const Script *script = statements_read(session, message, text);
     if (!script)
         return false;
+    if (script->count > MOST_STATEMENTS_UNSPLIT && !progress->sent_bytes && !may_split(script))
+        return refuse_query(session, message, TOO_MANY_STATEMENTS);
     if (progress->is_split && (progress->has_failed || progress->next == script->count))
         return finish_split(session, message);
     Piece piece = {.session = session,

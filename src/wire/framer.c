@@ -28,14 +28,33 @@ static bool gather(Framer *framer, size_t size)
     return front(framer).length >= size;
 }
 
+/* Gives the outlet the held buffer itself, and copies what lies around the next `size` bytes instead of them. */
+static bool hand_over(Framer *framer, size_t size, Outlet *outlet)
+{
+    Buffer *ahead = outlet_buffer(outlet);
+    Buffer behind = {0};
+    buffer_append_text(&behind, text_from(front(framer), size));
+    if (ahead->failed || behind.failed || !buffer_grow(&framer->held, ahead->length)) {
+        buffer_free(&behind);
+        return false;
+    }
+    Buffer whole = framer->held;
+    memmove(whole.data + ahead->length, whole.data + framer->start, size);
+    whole.length = 0;
+    buffer_append_text(&whole, buffer_text(ahead));
+    whole.length += size;
+    buffer_free(ahead);
+    *ahead = whole;
+    framer->held = behind;
+    framer->start = 0;
+    return true;
+}
+
 static void send_held(Framer *framer, size_t size, Outlet *outlet)
 {
-    if (size == framer->held.length && size >= WORTH_HANDING_OVER && outlet_length(outlet) == 0) {
-        buffer_free(&outlet->made);
-        outlet->made = framer->held;
-        framer->held = (Buffer){0};
+    size_t around = outlet_length(outlet) + framer_held(framer) - size;
+    if (size >= WORTH_HANDING_OVER && size > around && hand_over(framer, size, outlet))
         return;
-    }
     buffer_append_text(outlet_buffer(outlet), text_slice(front(framer), 0, size));
     framer->start += size;
 }

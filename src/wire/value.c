@@ -72,6 +72,8 @@ static Text decode_float(Text bytes, Arena *arena)
         float number;
     } narrow = {(uint32_t)wide.bits};
     char text[32];
+    if (bytes.length != sizeof wide && bytes.length != sizeof narrow)
+        return (Text){0};
     if (bytes.length == sizeof wide)
         (void)snprintf(text, sizeof text, "%.*g", DBL_DIG, wide.number);
     else
