@@ -91,6 +91,8 @@ const Dialogue DIALOGUES[] = {
     {"BEGIN in a later piece", ASK(NOTE(1) "; " GAP "BEGIN; " NOTE(2)) ASK("ROLLBACK")},
     {"an error after BEGIN in a later piece", ASK(GAP "BEGIN; SELECT 1 / 0") ASK("ROLLBACK")},
     {"COMMIT between pieces", ASK("BEGIN; " NOTE(1) "; " GAP "COMMIT; " NOTE(2) "; SET search_path = other; " NOTE(3) "; SELECT 1 / 0")},
+    {"COMMIT and ROLLBACK outside BEGIN in later pieces",
+     ASK(NOTE(1) "; " GAP "COMMIT; SET search_path = other; " NOTE(2) "; ROLLBACK")},
     {"a savepoint outside BEGIN in a later piece", ASK(NOTE(1) "; " GAP "SAVEPOINT s; " NOTE(2))},
     {"AND CHAIN outside BEGIN in a later piece", ASK(NOTE(1) "; " GAP "COMMIT AND CHAIN; " NOTE(2))},
     {"pieces behind another Query's error", ASK("SELECT 1") "Q SELECT 1 / 0\nQ " GAP NOTE(1) "\n<ZZ\n"},

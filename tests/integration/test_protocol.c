@@ -123,7 +123,7 @@ static void no_result_of_a_split_query_comes_while_a_later_piece_waits(void **st
 {
     RawClient client = raw_login(proxy.port);
     db_run(direct, "BEGIN; " OVERWRITE);
-    raw_put_query(&client, "SET search_path = other, public; SELECT FROM account FOR UPDATE");
+    raw_put_query(&client, "SET search_path = other, public; UPDATE account SET balance = balance + 1");
     raw_send(&client);
     wait_for_waiters("1");
     int arrived = -1;
