@@ -67,6 +67,8 @@ static const char *why_written(const Run *run, const Use *use, const Tracked *ch
 {
     const Check *check = check_of(run, change);
     bool is_relative = change->assignment->kind == ASSIGN_RELATIVE;
+    if (check && check->spares_covered_rows)
+        return "a protected read named its rows in another way, so the server is to check that they are the same";
     if (check && check->verdict.rule != RULE_STALE_WRITE)
         return "it may be overwritten only if this transaction inserted the row, which the server is to check";
     if (check && is_relative)

@@ -12,11 +12,11 @@ static uint64_t name_only_id(const char *name)
     return key_table_id((TableLabel){"", name});
 }
 
-bool warden_holds_table(const Warden *warden, const Target *target)
+bool warden_held_table_by(const Warden *warden, const Target *target, uint64_t serial)
 {
     const Locks *locks = &warden->locks;
-    return locks->entries && (lock_stops_writers(locks_find(locks, target->id).held) ||
-                              lock_stops_writers(locks_find(locks, name_only_id(target->access->table.name)).held));
+    return locks->entries && (lock_was_held_by(locks_find(locks, target->id), serial) ||
+                              lock_was_held_by(locks_find(locks, name_only_id(target->access->table.name)), serial));
 }
 
 static bool is_sortable(const Key *key)
@@ -46,8 +46,7 @@ static void weigh_row(const Warden *warden, const Key *key, const RowKey *row, C
 /* Unless both are known by primary key, the rows of this statement may be those of an earlier one. */
 static bool may_be_retaken(const Warden *warden, const Claim *claim)
 {
-    FOR_EACH_STEP(step, &warden->trail)
-    {
+    FOR_EACH_STEP (step, &warden->trail) {
         if (step->table == claim->table && (step->has_hidden_rows || claim->has_hidden_rows))
             return true;
     }
@@ -69,7 +68,7 @@ bool claim_of_use(const Warden *warden, const Run *run, Use *use, Claim *claim)
 {
     const Target *target = use->target;
     bool is_of_table = run->facts->kind == STATEMENT_LOCK_TABLE;
-    LockMode mode = is_of_table ? target->table_lock : use->is_read_locked ? LOCK_NO_KEY_UPDATE : target->row_lock;
+    LockMode mode = is_of_table ? target->table_lock : use->is_read_locked ? LOCK_NO_KEY_UPDATE : use->row_lock;
     if (mode == LOCK_NONE)
         return false;
     *claim = (Claim){.use = use,
@@ -171,7 +170,7 @@ void claim_append_requests(const Case *subject, const Use *use, Buffer *requests
     if (table_lock >= LOCK_TABLE_SHARE && !target->table && !target->access->table.schema)
         push_request(requests, name_only_id(target->access->table.name), table_lock);
     if (use->is_read_locked || target->row_lock)
-        append_rows(use, use->is_read_locked ? LOCK_NO_KEY_UPDATE : target->row_lock, requests);
+        append_rows(use, use->is_read_locked ? LOCK_NO_KEY_UPDATE : use->row_lock, requests);
     append_parents(subject, target, requests);
 }
 
@@ -196,8 +195,7 @@ static void report_edges(Warden *warden, const Run *run, const Claim *claim)
 {
     if (claim->shared_by)
         report_edge(warden, run, claim, claim->shared_by, NULL, ROWS_UPGRADED);
-    FOR_EACH_STEP(step, &warden->trail)
-    {
+    FOR_EACH_STEP (step, &warden->trail) {
         if (!claim->is_new || (step->serial == run->serial && run->facts->kind != STATEMENT_LOCK_TABLE))
             continue;
         KeyOrder order = step->table == claim->table ? sort_key_compare(&claim->lowest, &step->highest) : ORDER_UNKNOWN;
@@ -218,7 +216,7 @@ void claim_record(Warden *warden, Run *run, const Claim *claim)
         return;
     }
     if (!step->label[0]) {
-        memcpy(step->label, claim->label, strnlen(claim->label, sizeof step->label - 1));
+        step_set_label(step, claim->label);
         step->time = warden->now;
         step->rank = claim->rank;
         step->is_ours = claim->is_ours;

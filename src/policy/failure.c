@@ -12,17 +12,30 @@ static void word_schema_changed(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->hint, "Retry the transaction: lockgate reads the catalog again.");
 }
 
-/* The words around a marker may be in any language. */
-static const Verdict *raised_verdict(Warden *warden, const Prelude *prelude, Text error, Text sqlstate)
+/* An application that is refused starts again with its read. If the write comes again on the same old value, and
+ * another connection has read the row meanwhile, then that was the read: a sign of a pool. */
+static void note_stale_write(Warden *warden, const Run *run, const Check *check)
 {
-    if (!prelude || !text_is(sqlstate, "22P02"))
+    trail_note_stale_write(&warden->trail, check->sighting.shape);
+    if (check->change->is_guarded || check->verdict.read != READ_EARLIER)
+        return;
+    Habits *habits = &warden->host->shared->habits;
+    if (!habits_touch_row(habits, check->row->id, warden->session) && check->sighting.is_refuted)
+        habits_count_write(habits, habit_of(run, warden->identity_id), false);
+    memory_refute(&warden->memory, check->row->id, check->change->id);
+}
+
+/* The words around a marker may be in any language. */
+static const Verdict *raised_verdict(Warden *warden, const Run *run, const Prelude *prelude, Text error, Text sqlstate)
+{
+    if (!run || !prelude || !text_is(sqlstate, "22P02"))
         return NULL;
     Text message = wire_error_field(error, 'M');
     if (prelude->kind == PRELUDE_REFUSE)
         return strstr(message.data, MARKER_REFUSED) ? &prelude->verdict : NULL;
     const Check *check = verify_find_check(prelude, message);
-    if (check)
-        trail_note_stale_write(&warden->trail, check->sighting.shape);
+    if (check && check->kind == CHECK_VALUE)
+        note_stale_write(warden, run, check);
     return check ? &check->verdict : NULL;
 }
 
@@ -71,7 +84,7 @@ static void report_lock_failure(Warden *warden, const Run *run, const Prelude *p
 void warden_fail(Warden *warden, Run *run, const Prelude *prelude, Text error, Buffer *replacement)
 {
     Text sqlstate = wire_error_field(error, 'C');
-    const Verdict *verdict = raised_verdict(warden, prelude, error, sqlstate);
+    const Verdict *verdict = raised_verdict(warden, run, prelude, error, sqlstate);
     Verdict changed;
     if (!verdict && run && run->deadlock && text_is(sqlstate, "55P03"))
         verdict = run->deadlock;

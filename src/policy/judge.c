@@ -133,17 +133,38 @@ static void bind_offered_row(const Case *subject, Use *use)
     }
 }
 
+/* Some ORMs set every column, the key too. The server sees that it has not changed, and takes the weaker lock. */
+static void bind_key_changes(const Case *subject, Use *use)
+{
+    const Target *target = use->target;
+    FOR_EACH (assignment, target->access->assignments, target->access->assignment_count) {
+        for (size_t i = 0; i < target->lookup.count && assignment->kind != ASSIGN_UNCHANGED; i++) {
+            const Column *column = target->lookup.columns[i];
+            if (strcmp(column->name, assignment->column) != 0)
+                continue;
+            Value value = key_canonical(operand_value(subject, &assignment->value), column, &subject->run->arena);
+            use->moves_rows |= use->rows.count != 1 || value.form < VALUE_TEXT ||
+                               !text_equals(value.bytes, use->rows.items->parts[i].bytes);
+        }
+    }
+    if (!use->moves_rows && target->lookup.is_primary && !target->access->deletes)
+        use->row_lock = LOCK_NO_KEY_UPDATE;
+}
+
 static void bind_use(const Case *subject, Use *use)
 {
     Run *run = subject->run;
     const Target *target = use->target;
     bool is_plain_insert = target->access->inserts && !target->row_lock;
-    bool is_relevant = is_plain_insert
-                           ? target->policy.has_guard || target->seen_count || case_is_in_transaction(subject)
-                           : target->seen_count || target->row_lock;
+    use->row_lock = target->row_lock;
+    bool is_relevant = is_plain_insert ? target->policy.has_guard || target->seen_count ||
+                                             case_is_in_transaction(subject) || subject->warden->memory.rows
+                                       : target->seen_count || target->row_lock;
     if (!target->table || !is_relevant)
         return;
     use->rows = operands_rows(subject, &target->lookup, target->matches, target->match_count);
+    if (target->changes_key && !target->access->inserts)
+        bind_key_changes(subject, use);
     use->written = ARENA_NEW(&run->arena, Value, target->change_count);
     for (size_t i = 0; i < target->change_count; i++) {
         Value value = operand_value(subject, &target->changes[i].assignment->value);

@@ -49,8 +49,14 @@ static inline bool warden_awaits_boundary(const Warden *warden)
 
 /* Whether lockgate may lock rows of this table now without failing a statement that would have worked. */
 bool case_may_lock(const Case *subject, const Target *target);
-/* Whether this transaction keeps all other writers off the table. */
-bool warden_holds_table(const Warden *warden, const Target *target);
+/* Whether this transaction has kept all other writers off the table since that statement. */
+bool warden_held_table_by(const Warden *warden, const Target *target, uint64_t serial);
+
+static inline bool warden_holds_table(const Warden *warden, const Target *target)
+{
+    return warden_held_table_by(warden, target, UINT64_MAX);
+}
+
 PlanContext warden_plan_context(const Warden *warden);
 /* The schema is not what the run's plan was made from. */
 void warden_distrust(Warden *warden, const Run *run);

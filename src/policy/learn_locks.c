@@ -23,11 +23,16 @@ void learn_locked_row(Warden *warden, const Run *run, const Use *use, const Key 
 
 static void settle_rows(Warden *warden, const Run *run, const Use *use, LockMode mode, int64_t count)
 {
+    const Access *access = use->target->access;
+    bool takes_all = target_has_only_keys(use->target) && !access->never_waits && !access->is_limited &&
+                     (access->is_top_level || target_writes(use->target)) && run->facts->kind == STATEMENT_QUERY;
     FOR_EACH (row, use->rows.items, use->target->lookup.is_unique ? use->rows.count : 0) {
         if (count == (int64_t)use->rows.count)
             hold(warden, run, row->id, mode);
         else if (count == 0)
             locks_miss(&warden->locks, (LockRequest){row->id, mode}, run->serial);
+        else if (takes_all)
+            locks_presume(&warden->locks, (LockRequest){row->id, mode});
     }
     Step *step = trail_find_step(&warden->trail, use->target->id, run->shape);
     if (step && count != 0) {
@@ -35,7 +40,7 @@ static void settle_rows(Warden *warden, const Run *run, const Use *use, LockMode
         step->is_held = true;
     } else if (step && !step->is_held && step->serial == run->serial && run->facts->kind != STATEMENT_DECLARE) {
         /* It found nothing, so it has no place in the order. */
-        *step = (Step){.shape = step->shape, .serial = step->serial};
+        trail_drop_step(&warden->trail, step);
     }
 }
 
@@ -45,6 +50,17 @@ static int64_t proving_count(const Run *run, const Use *use, int64_t rows)
     int64_t count = use_row_count(run, use, rows);
     bool counts_rows = target_writes(use->target) || run->facts->access_count == 1;
     return count > 1 && !counts_rows ? ROWS_UNCOUNTED : count;
+}
+
+static void note_shared_parents(Warden *warden, const Run *run, const Target *target)
+{
+    Step *share = &warden->trail.share;
+    FOR_EACH (parent, target->parents, target->parent_count) {
+        if (share->shape || !parent->is_named)
+            continue;
+        *share = (Step){.shape = shape_retain(run->shape), .serial = run->moment};
+        step_set_label(share, parent->label);
+    }
 }
 
 void learn_locks(Warden *warden, Run *run, int64_t rows)
@@ -57,8 +73,10 @@ void learn_locks(Warden *warden, Run *run, int64_t rows)
             hold(warden, run, request->what, request->mode);
     }
     FOR_EACH (use, run->uses, run->use_count) {
-        if (use->target->row_lock)
-            settle_rows(warden, run, use, use->target->row_lock, proving_count(run, use, rows));
+        if (use->row_lock)
+            settle_rows(warden, run, use, use->row_lock, proving_count(run, use, rows));
+        if (rows != 0)
+            note_shared_parents(warden, run, use->target);
     }
 }
 
@@ -106,8 +124,10 @@ void warden_prelude_done(Warden *warden, Run *run, Prelude *prelude)
     }
     bool proves_values =
         prelude->kind == PRELUDE_VERIFY && !prelude->copies_filter && prelude->rows == prelude->checked_rows;
-    FOR_EACH (check, prelude->checks, proves_values ? prelude->check_count : 0)
-        memory_protect(&warden->memory, check->row->id, check->change->id, run->moment);
+    FOR_EACH (check, prelude->checks, proves_values ? prelude->check_count : 0) {
+        if (check->row)
+            memory_protect(&warden->memory, check->row->id, check->change->id, run->moment);
+    }
     if (prelude->verdict.target && prelude->rows && !prelude->has_differed)
         warden_report(warden, run, &prelude->verdict, prelude);
 }

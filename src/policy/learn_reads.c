@@ -1,4 +1,5 @@
 /* What a statement's result shows of watched and guarded columns. */
+#include "policy/cover.h"
 #include "policy/operands.h"
 
 #include "base/hash.h"
@@ -167,13 +168,25 @@ static ValueForm recognise(const ResultRow *row, const Use *use, const Key *key,
     return VALUE_TEXT;
 }
 
+/* A cursor or a portal shows rows as they were when it was opened, so a lock that came later protects nothing. */
+static bool was_locked_in_time(const Warden *warden, const Run *run, const Use *use, uint64_t row)
+{
+    bool takes_it = use->row_lock || use->is_read_locked;
+    return lock_was_held_by(locks_find(&warden->locks, row), takes_it ? run->moment : run->serial);
+}
+
+static bool has_named_rows(const Use *use)
+{
+    return use->rows.is_known && use->target->lookup.is_unique;
+}
+
 /* Whether every row of the result is protected, whatever its key. */
 static bool protects_all(const Warden *warden, const Run *run, const Target *target)
 {
     if (target->row_lock >= LOCK_SHARE || target_writes(target))
         return true;
     return run->serial >= warden->memory.transaction_start &&
-           (transaction_has_snapshot(&warden->confirmed) || warden_holds_table(warden, target));
+           (transaction_has_snapshot(&warden->confirmed) || warden_held_table_by(warden, target, run->serial));
 }
 
 /* A cursor shows rows as they were when it was declared, unless it locks them. */
@@ -215,6 +228,8 @@ static void learn_row(Warden *warden, Run *run, Use *use, const ResultRow *row)
     bool is_protected = protects_all(warden, run, target);
     uint64_t ids[MOST_KINDS];
     size_t id_count = 0;
+    const Key *unique = NULL;
+    RowKey identity = {0};
     for (size_t i = 0; i < target->recogniser_count; i++) {
         const Key *key = &target->recognisers[i];
         RowKey found;
@@ -225,14 +240,20 @@ static void learn_row(Warden *warden, Run *run, Use *use, const ResultRow *row)
         ids[id_count++] = found.id;
         if (!key->is_unique)
             continue;
+        if (!unique) {
+            unique = key;
+            identity = found;
+        }
         if (target->row_lock)
-            learn_locked_row(warden, run, use, key, &found, target->row_lock);
+            learn_locked_row(warden, run, use, key, &found, use->row_lock);
         else if (target->access->inserts)
             learn_inserted_row(warden, run, use, found.id);
         else if (!is_protected && run->serial >= warden->memory.transaction_start)
-            is_protected = lock_stops_writers(locks_find(&warden->locks, found.id).held);
+            is_protected = was_locked_in_time(warden, run, use, found.id);
     }
     use->has_protected_rows |= is_protected;
+    if (is_protected && target->seen_count && (unique || !has_named_rows(use)))
+        cover_add(warden, use, unique, &identity);
     const Buffer *sightings = list_sightings(warden, row, use, is_protected);
     run->remembered += LOCK_COST;
     FOR_EACH (id, ids, id_count)
@@ -246,6 +267,7 @@ static void overflow(Warden *warden, Run *run)
     run->has_overflowed = true;
     FOR_EACH (use, run->uses, run->use_count) {
         memset(use->is_recognised, 0, sizeof use->is_recognised);
+        use->has_unlisted_rows = true;
         warden->locks.is_full |= use->target->row_lock != LOCK_NONE;
         FOR_EACH (seen, use->target->seen, use->target->seen_count)
             memory_note_outdated(&warden->memory, use->target->id, seen->id, run->serial);
@@ -275,9 +297,10 @@ static bool learn_held_keys(Warden *warden, const Run *run, Use *use)
     const Buffer *sightings = list_sightings(warden, &(ResultRow){.run = run}, use, true);
     size_t held = 0;
     FOR_EACH (row, use->rows.items, use->rows.count) {
-        if (!lock_stops_writers(locks_find(&warden->locks, row->id).held))
+        if (!was_locked_in_time(warden, run, use, row->id))
             continue;
         store(warden, use->target, row->id, sightings);
+        cover_add(warden, use, &use->target->lookup, row);
         held++;
     }
     use->has_protected_rows |= held > 0;
@@ -287,7 +310,7 @@ static bool learn_held_keys(Warden *warden, const Run *run, Use *use)
 Coverage learn_coverage(const Run *run, const Use *use)
 {
     const Target *target = use->target;
-    Coverage coverage = {.serial = run->moment, .is_broad = !use->rows.is_known || !target->lookup.is_unique};
+    Coverage coverage = {.serial = run->moment, .is_broad = !has_named_rows(use)};
     for (size_t i = 0; i < target->recogniser_count; i++)
         coverage.kinds[i] = use->is_recognised[i] && target->recognisers[i].is_exact ? target->recognisers[i].kind : 0;
     return coverage;
@@ -298,8 +321,13 @@ static void learn_protection(Warden *warden, const Run *run, Use *use)
     const Target *target = use->target;
     bool is_all_protected = protects_all(warden, run, target);
     Coverage coverage = learn_coverage(run, use);
-    if (!coverage.is_broad && !use->is_recognised[0] && (learn_held_keys(warden, run, use) || !is_all_protected))
-        coverage.kinds[0] = target->lookup.is_exact ? target->lookup.kind : 0;
+    if (!coverage.is_broad && !use->is_recognised[0]) {
+        if (learn_held_keys(warden, run, use) || !is_all_protected)
+            coverage.kinds[0] = target->lookup.is_exact ? target->lookup.kind : 0;
+        else
+            use->has_unlisted_rows = true;
+    }
+    coverage.is_listed = !use->has_unlisted_rows;
     if (!is_all_protected && !use->has_protected_rows)
         return;
     /* Of a broad read that only met some locked rows, the others are not protected by any key. */
@@ -309,6 +337,20 @@ static void learn_protection(Warden *warden, const Run *run, Use *use)
         memory_cover(&warden->memory, target->id, seen->id, &coverage);
     if (target->row_lock >= LOCK_SHARE && !target_writes(target))
         memory_cover(&warden->memory, target->id, EVERY_COLUMN, &coverage);
+}
+
+/* The result had the server's spelling of each key. What is remembered under the client's is older. */
+static void forget_other_spellings(Warden *warden, const Run *run, const Use *use)
+{
+    FOR_EACH (row, use->rows.items, use->rows.count) {
+        FOR_EACH (seen, use->target->seen, use->target->seen_count) {
+            const Sighting *old = memory_find(&warden->memory, row->id, seen->id);
+            Sighting blank = blank_sighting(warden, run, use->target, false);
+            blank.column = seen->id;
+            if (old && old->serial < blank.serial && seen->is_returned && !seen->is_guarded)
+                memory_store(&warden->memory, use->target->id, row->id, &blank, 1);
+        }
+    }
 }
 
 static void score_read(Warden *warden, const Run *run, const Use *use)
@@ -333,6 +375,11 @@ void learn_reads(Warden *warden, Run *run, int64_t rows)
     FOR_EACH (use, run->uses, run->use_count) {
         if (use->fields && (use->target->seen_count || use->target->row_lock))
             learn_protection(warden, run, use);
+        if (use->rows.count > 1 && !use->target->lookup.is_exact && use->is_recognised[0])
+            forget_other_spellings(warden, run, use);
+        if (use->rows.count == 1 && use->target->seen_count && !use->target->table_lock &&
+            warden->confirmed.status != TRANSACTION_OPEN)
+            habits_touch_row(&warden->host->shared->habits, use->rows.items->id, warden->session);
         if (use->is_scored)
             score_read(warden, run, use);
     }

@@ -46,8 +46,11 @@ static void learn_insert(Warden *warden, const Run *run, const Use *use, int64_t
     const Target *target = use->target;
     bool is_each_inserted = use->rows.is_known && target->lookup.is_unique &&
                             (!target->access->may_skip_inserts || count == (int64_t)use->rows.count);
-    FOR_EACH (row, use->rows.items, is_each_inserted ? use->rows.count : 0)
+    FOR_EACH (row, use->rows.items, is_each_inserted ? use->rows.count : 0) {
         learn_inserted_row(warden, run, use, row->id);
+        /* What was seen under this key was of a row that has gone since. */
+        memory_forget_row(&warden->memory, row->id, run->moment);
+    }
     if (!target->policy.has_guard)
         return;
     Coverage coverage = run->facts->output_count ? learn_coverage(run, use) : (Coverage){.serial = run->moment};
@@ -81,22 +84,23 @@ static void learn_changes(Warden *warden, const Run *run, const Use *use, uint64
         trail_note_write(&warden->trail, target->id, 0, 0);
 }
 
-static bool changes_lookup(const Target *target)
-{
-    FOR_EACH (assignment, target->access->assignments, target->access->assignment_count) {
-        if (target_key_has(&target->lookup, table_column(target->table, assignment->column)))
-            return true;
-    }
-    return false;
-}
-
 /* Saving an object twice makes a write with no read, but no sign of a pool. */
 static void count_for_pools(Warden *warden, const Run *run, const Use *use)
 {
     Habits *habits = &warden->host->shared->habits;
-    bool wrote_last = habits_write_row(habits, use->rows.items->id, warden->session);
-    if (use->had_read || !(use->follows_read && wrote_last))
-        habits_count_write(habits, habit_of(run, warden->identity_id), use->had_read);
+    uint64_t habit = habit_of(run, warden->identity_id);
+    bool was_last = habits_touch_row(habits, use->rows.items->id, warden->session);
+    if (!use->had_read && use->follows_read && was_last)
+        return;
+    /* Whoever reviews the log must learn that this write does not always follow its read. */
+    if (habits_count_write(habits, habit, use->had_read) && !use->had_read)
+        warden_report(warden, run,
+                      &(Verdict){.rule = RULE_UNLOCKED_WRITE,
+                                 .action = ACTION_OBSERVED,
+                                 .target = use->target,
+                                 .column = use->counted,
+                                 .read = READ_NONE},
+                      NULL);
 }
 
 static void learn_update(Warden *warden, const Run *run, const Use *use, int64_t count)
@@ -104,8 +108,7 @@ static void learn_update(Warden *warden, const Run *run, const Use *use, int64_t
     const Target *target = use->target;
     uint64_t kind = use->rows.is_known && target->lookup.is_exact ? target->lookup.kind : 0;
     if (target->access->deletes || target->changes_key) {
-        bool moves_rows = target->changes_key && !target->access->inserts && changes_lookup(target);
-        memory_note_write(&warden->memory, target->id, EVERY_COLUMN, moves_rows ? 0 : kind, run->moment);
+        memory_note_write(&warden->memory, target->id, EVERY_COLUMN, use->moves_rows ? 0 : kind, run->moment);
     }
     FOR_EACH (row, use->rows.items, target->access->deletes ? use->rows.count : 0)
         memory_forget_row(&warden->memory, row->id, run->moment);
@@ -113,7 +116,7 @@ static void learn_update(Warden *warden, const Run *run, const Use *use, int64_t
                                                                                  : count > 0 && use->rows.count == 1);
     if (use->written)
         learn_changes(warden, run, use, kind, is_each_written);
-    if (use->is_counted)
+    if (use->counted)
         count_for_pools(warden, run, use);
 }
 

@@ -84,8 +84,7 @@ static Violation find_violation(const Warden *warden, Run *run, const Claim *cla
     if (claim->shared_by)
         return violation_of(run, claim, claim->shared_by, claim->label, ROWS_UPGRADED);
     const Step *found = NULL;
-    FOR_EACH_STEP(step, &warden->trail)
-    {
+    FOR_EACH_STEP (step, &warden->trail) {
         if (claim->is_new && (!found || found->is_ours) && breaks_order(claim, step))
             found = step;
     }
@@ -112,16 +111,19 @@ static void bound(Case *subject, uint32_t milliseconds, Verdict failure)
     run->deadlock = arena_copy(&run->arena, &failure, sizeof failure);
 }
 
-static void judge_claim(Case *subject, const Claim *claim)
+static Need judge_claim(Case *subject, const Claim *claim)
 {
     const Rules *rules = subject->warden->rules;
     Violation violation = find_violation(subject->warden, subject->run, claim);
     Verdict verdict = violation.verdict;
     if (!verdict.target)
-        return;
+        return NEED_NOTHING;
     if (claim->is_ours) {
         claim->use->skips_taken_rows = true;
     } else if (rules->on_violation == ON_VIOLATION_REJECT && violation.is_clients) {
+        /* A statement still under way may turn out to have inserted this row, or to have locked none. */
+        if (warden_awaits(subject->warden, subject->warden->sent))
+            return NEED_REPLIES;
         verdict.sqlstate = "LG003";
         case_refuse(subject, verdict);
     } else if (rules->on_violation != ON_VIOLATION_WARN && rules->order_wait && case_is_enforced(subject)) {
@@ -132,6 +134,7 @@ static void judge_claim(Case *subject, const Claim *claim)
     } else if (violation.is_clients) {
         case_note(subject, verdict);
     }
+    return NEED_NOTHING;
 }
 
 /* Whether the rules, or lockgate's own locks, give it a reason to know of this statement's waits. */
@@ -246,8 +249,8 @@ Need judge_lock_order(Case *subject)
     Claim *claims = ARENA_NEW(&warden->host->arena, Claim, run->use_count + run->facts->advisory_lock_count);
     size_t count = gather_claims(subject, claims);
     FOR_EACH (claim, claims, count) {
-        if (claim->use)
-            judge_claim(subject, claim);
+        if (claim->use && judge_claim(subject, claim) != NEED_NOTHING)
+            return NEED_REPLIES;
     }
     if (run->is_refused)
         return NEED_NOTHING;

@@ -3,7 +3,8 @@
  *
  * Guaranteed: a guarded value is overwritten only under a lock that was held since it was read, or after the server has
  * compared it, under a lock, with what was read. Not guaranteed: that the application computed the new value from that
- * read, or that a protected read which cannot be compared with the write was of the same rows. */
+ * read, or that a protected read whose rows are not known by any key, or are too many, was of the write's rows. */
+#include "policy/cover.h"
 #include "policy/target.h"
 #include "policy/verify.h"
 
@@ -14,6 +15,7 @@ typedef struct {
     uint64_t reader;          /* the shape of the read */
     When when;
     bool is_protected;
+    bool may_be_covered; /* by a protected read under another key: the server can tell */
     bool is_inserted, may_be_inserted;
     bool is_locked;
     bool follows_read;  /* the row was read and then written once */
@@ -47,7 +49,12 @@ static bool has_comparable_value(const Warden *warden, const Tracked *change, co
 {
     TypeClass type_class = change->column->type_class;
     bool has_fixed_style = type_class == TYPE_INTEGER || type_class == TYPE_DECIMAL || sighting->form != SEEN_TEXT;
-    return sighting->form != SEEN_NO_VALUE && (has_fixed_style || sighting->serial > warden->restyled_at);
+    Style style = type_class == TYPE_INEXACT                             ? STYLE_OF_NUMBERS
+                  : type_class == TYPE_OPAQUE || type_class == TYPE_DATE ? STYLE_OF_OTHERS
+                                                                         : STYLE_OF_TEXT;
+    if (sighting->novelty == NOVELTY_MISSED)
+        return true;
+    return sighting->form != SEEN_NO_VALUE && (has_fixed_style || sighting->serial > warden->restyled_at[style]);
 }
 
 static void weigh_sighting(const Warden *warden, const Target *target, const Tracked *change, const Sighting *sighting,
@@ -100,14 +107,17 @@ static Evidence gather(const Case *subject, const Target *target, const Tracked 
         return evidence;
 
     const Coverage *reads = memory_uncomparable_reads(memory, target->id, change->id, kind);
-    evidence.is_protected =
-        reads && (reads->is_broad || is_narrow(target->access)) && (!sighting || reads->serial >= sighting->serial);
+    if (reads && (!sighting || reads->serial >= sighting->serial)) {
+        evidence.may_be_covered =
+            reads->is_listed && verify_is_possible(subject, target, change, row) && cover_is_writable(subject, target);
+        evidence.is_protected = !evidence.may_be_covered && (reads->is_broad || is_narrow(target->access));
+    }
     if (change->assignment->kind == ASSIGN_SUBQUERY)
         evidence.is_locked = lock_stops_writers(lock.held) || warden_holds_table(warden, target) ||
                              transaction_has_snapshot(&warden->predicted) || locks_table_itself(subject->run, target) ||
                              memory_uncomparable_reads(memory, target->id, EVERY_COLUMN, kind);
-    evidence.may_be_inserted = row && change->is_guarded && target->table->shows_system_columns &&
-                               !target->access->inserts &&
+    evidence.may_be_inserted = (row || evidence.may_be_covered) && change->is_guarded &&
+                               target->table->shows_system_columns && !target->access->inserts &&
                                memory_uncomparable_reads(memory, target->id, INSERTED_ROWS, kind);
     return evidence;
 }
@@ -192,8 +202,15 @@ static bool may_change(const Hearing *hearing, const Tracked *change, const Evid
 static void add_check(Hearing *hearing, const Tracked *change, const RowKey *row, const Evidence *evidence,
                       Outcome outcome)
 {
-    Check check = {.row = row, .change = change, .verdict = verdict_on(hearing->use->target, change, evidence)};
-    if (outcome != OUTCOME_VERIFY_INSERTED) {
+    Check check = {.row = row,
+                   .change = change,
+                   .spares_covered_rows = evidence->may_be_covered,
+                   .verdict = verdict_on(hearing->use->target, change, evidence)};
+    if (outcome == OUTCOME_VERIFY_INSERTED) {
+        check.kind = CHECK_INSERTED;
+    } else if (outcome == OUTCOME_REFUSE && evidence->may_be_covered) {
+        check.kind = CHECK_COVERED;
+    } else {
         check.sighting = *evidence->sighting;
         check.verdict.rule = RULE_STALE_WRITE;
         check.verdict.sqlstate = "40001";
@@ -217,31 +234,29 @@ static void hear_change(Hearing *hearing, const Tracked *change, const RowKey *r
     hearing->needs_replies |= may_change(hearing, change, &evidence, outcome);
 
     if (!change->is_guarded && row && !evidence.is_inserted) {
-        use->is_counted = true;
-        use->had_read |= evidence.sighting || evidence.is_protected || evidence.is_locked;
+        use->counted = change->column;
+        use->had_read |= evidence.sighting || evidence.is_protected || evidence.may_be_covered || evidence.is_locked;
         use->follows_read |= evidence.follows_read;
     }
-    bool can_verify = row && verify_is_possible(subject, use->target, change);
-    if (outcome != OUTCOME_PASS && change->is_guarded && !is_relative && !hearing->refusal.target &&
-        (outcome == OUTCOME_REFUSE || !can_verify))
+    if (outcome == OUTCOME_PASS)
+        return;
+    if (evidence.may_be_covered) {
+        add_check(hearing, change, row, &evidence, outcome);
+        return;
+    }
+    bool can_verify = row && verify_is_possible(subject, use->target, change, row);
+    if (change->is_guarded && !is_relative && !hearing->refusal.target && (outcome == OUTCOME_REFUSE || !can_verify))
         hearing->refusal = verdict_on(use->target, change, &evidence);
     /* Observe mode lets a refused write through, so it can also tell whether that one lost an update. */
     bool is_observed = outcome == OUTCOME_REFUSE && evidence.sighting && !case_is_enforced(subject);
-    if (can_verify && (outcome == OUTCOME_VERIFY || outcome == OUTCOME_VERIFY_INSERTED || is_observed))
+    if (can_verify && (outcome != OUTCOME_REFUSE || is_observed))
         add_check(hearing, change, row, &evidence, outcome);
-}
-
-static bool is_in_question(const Target *target, const Tracked *change)
-{
-    if (change->assignment->kind != ASSIGN_RELATIVE)
-        return !change->is_checked;
-    return change->is_guarded && !change->is_checked && !column_set_has(&target->access->tested, change->column->name);
 }
 
 static const Tracked *first_in_question(const Target *target)
 {
     FOR_EACH (change, target->changes, target->change_count) {
-        if (is_in_question(target, change))
+        if (change->is_in_question)
             return change;
     }
     return NULL;
@@ -257,7 +272,7 @@ static Need judge_use(Case *subject, Use *use)
     size_t row_count = use->rows.is_known ? use->rows.count : 1;
     for (size_t i = 0; i < row_count && !hearing.needs_replies; i++) {
         FOR_EACH (change, target->changes, target->change_count) {
-            if (is_in_question(target, change))
+            if (change->is_in_question)
                 hear_change(&hearing, change, use->rows.is_known ? &use->rows.items[i] : NULL);
         }
     }

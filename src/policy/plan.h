@@ -35,6 +35,7 @@ typedef struct {
     bool is_returned;             /* read: not just tested */
     const Assignment *assignment; /* written */
     bool is_checked;              /* written, and an optimistic check covers it */
+    bool is_in_question;          /* written in a way that could lose an update */
 } Tracked;
 
 /* What the rules file says of a table, through all its relatives. */
@@ -49,7 +50,8 @@ typedef struct {
 
 typedef struct {
     Key key;
-    bool is_ordered;
+    const char *label;
+    bool is_ordered, is_named;
 } Parent;
 
 /* One Access with its table. */
@@ -126,6 +128,12 @@ bool plan_is_needed(const Facts *facts);
 static inline bool target_writes(const Target *target)
 {
     return target->access->inserts || target->access->updates || target->access->deletes;
+}
+
+/* Whether nothing but the lookup key narrows its rows. */
+static inline bool target_has_only_keys(const Target *target)
+{
+    return !target->access->has_other_conditions && target->match_count <= target->lookup.count;
 }
 
 #endif

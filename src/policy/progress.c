@@ -138,8 +138,7 @@ static void take_back(Warden *warden, uint64_t serial)
 static void close_transaction(Warden *warden, bool commits)
 {
     WardenShared *shared = warden->host->shared;
-    FOR_EACH_STEP(step, &warden->trail)
-    {
+    FOR_EACH_STEP (step, &warden->trail) {
         if (step->is_held && !warden->lock_hold_time)
             warden->lock_hold_time = MAX(warden->now - step->time, 1);
     }
@@ -173,7 +172,9 @@ static void follow_savepoint(Warden *warden, const Run *run)
     }
     const Savepoint *savepoint = unwind_to(warden, run->facts->name);
     if (savepoint && run->facts->kind == STATEMENT_RELEASE) {
+        uint64_t released = savepoint->serial;
         pop_savepoint(warden);
+        trail_release(&warden->trail, released, warden->memory.savepoint);
     } else if (savepoint) {
         take_back(warden, savepoint->serial);
         warden->confirmed.level = savepoint->level;
@@ -200,8 +201,11 @@ static void confirm(Warden *warden, const Run *run)
     }
     apply(warden, &warden->confirmed, run);
     FOR_EACH (update, run->settings, run->setting_count) {
-        if (update->name == SETTING_OUTPUT_STYLE || update->name == SETTING_ALL)
-            warden->restyled_at = run->moment;
+        bool is_of_numbers = update->name == SETTING_NUMBER_STYLE || update->name == SETTING_ALL;
+        if (is_of_numbers)
+            warden->restyled_at[STYLE_OF_NUMBERS] = run->moment;
+        if (is_of_numbers || update->name == SETTING_OUTPUT_STYLE)
+            warden->restyled_at[STYLE_OF_OTHERS] = run->moment;
     }
 }
 
@@ -248,6 +252,8 @@ void warden_abort(Warden *warden, Run *run, Rule by)
     if (run) {
         report_notes(warden, run);
         mark_answered(warden, run->moment);
+        if (run->remembered && !run->has_finished)
+            memory_withdraw(&warden->memory, run->plan->locks ? run->moment : run->serial);
     }
     warden->is_unsure = true;
     Transaction *transaction = &warden->confirmed;

@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "policy/unmatched.h"
 
-enum { LONGEST_RECORDED_PRELUDE = 8192 };
+enum { LONGEST_RECORDED_PRELUDE = 8192, MOST_RECORDED_COLUMNS = 32 };
 
 void word_plainly(const Verdict *verdict, Wording *wording)
 {
@@ -64,6 +64,24 @@ static Finding finding_of(const Warden *warden, Rule rule, Action action)
                      .client = warden->client};
 }
 
+/* A finding about an overwrite names all the columns that the statement puts at risk. */
+static size_t list_columns(const Verdict *verdict, const char **labels)
+{
+    size_t count = 0;
+    if (verdict->column)
+        labels[count++] = verdict->column->base_label ? verdict->column->base_label : verdict->column->label;
+    bool is_of_overwrite =
+        count && verdict->target && (verdict->rule == RULE_UNLOCKED_WRITE || verdict->rule == RULE_STALE_WRITE);
+    if (!is_of_overwrite)
+        return count;
+    FOR_EACH (change, verdict->target->changes, verdict->target->change_count) {
+        const Column *column = change->column;
+        if (change->is_in_question && column != verdict->column && count < MOST_RECORDED_COLUMNS)
+            labels[count++] = column->base_label ? column->base_label : column->label;
+    }
+    return count;
+}
+
 static void record(Warden *warden, uint64_t key, const Run *run, const Verdict *verdict, const Prelude *prelude,
                    Wording *wording)
 {
@@ -74,10 +92,9 @@ static void record(Warden *warden, uint64_t key, const Run *run, const Verdict *
         sql.length = LONGEST_RECORDED_PRELUDE;
     Finding finding = finding_of(warden, verdict->rule, verdict->action);
     finding.table = verdict->target ? verdict->target->label : verdict->text_table;
-    if (verdict->column) {
-        finding.columns = verdict->column->base_label ? &verdict->column->base_label : &verdict->column->label;
-        finding.column_count = 1;
-    }
+    const char *columns[MOST_RECORDED_COLUMNS];
+    finding.columns = columns;
+    finding.column_count = list_columns(verdict, columns);
     if (run && run->shape) {
         finding.statement = run->shape->text;
         finding.fingerprint = run->shape->id;

@@ -24,17 +24,20 @@ typedef struct {
 /* One Target in this run. */
 typedef struct {
     const Target *target;
-    Rows rows;      /* by the target's lookup key */
-    Value *written; /* for each of the target's changes: the one value that every row gets */
-    Value *offered; /* for each of the table's columns: what an INSERT of one row gives it; may be NULL */
+    Rows rows;         /* by the target's lookup key */
+    LockMode row_lock; /* the target's, or weaker where a key is only written back as it is */
+    bool moves_rows;   /* it changes the key by which it finds them */
+    Value *written;    /* for each of the target's changes: the one value that every row gets */
+    Value *offered;    /* for each of the table's columns: what an INSERT of one row gives it; may be NULL */
 
-    bool is_read_locked, skips_taken_rows;   /* by a prelude */
-    bool is_scored;                          /* a read that the `auto` strategy decides on */
-    bool is_counted, had_read, follows_read; /* an overwrite, for pool detection */
+    bool is_read_locked, skips_taken_rows; /* by a prelude */
+    bool is_scored;                        /* a read that the `auto` strategy decides on */
+    const Column *counted;                 /* overwritten and watched, so that it counts for pool detection */
+    bool had_read, follows_read;
 
     const int *fields;
     const Value *pinned; /* for each column of the lookup key: its value, if all the rows share one */
-    bool has_protected_rows;
+    bool has_protected_rows, has_unlisted_rows;
     bool is_recognised[MOST_KINDS]; /* every result row so far was, by the target's recogniser */
 } Use;
 
@@ -75,10 +78,18 @@ typedef enum {
     PRELUDE_COMPARE, /* gives that marker as a row instead, and locks nothing */
 } PreludeKind;
 
+typedef enum {
+    CHECK_VALUE,    /* the row holds what was seen */
+    CHECK_INSERTED, /* it is this transaction's own */
+    CHECK_COVERED,  /* no row passes, unless it is spared */
+} CheckKind;
+
 /* One value that a verify prelude holds against the row. */
 typedef struct {
-    const RowKey *row;
+    const RowKey *row; /* NULL: whichever the write's WHERE finds */
     const Tracked *change;
+    CheckKind kind;
+    bool spares_covered_rows; /* those that were read under protection, by another key */
     Sighting sighting;
     Verdict verdict; /* if it differs */
 } Check;

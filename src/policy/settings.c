@@ -137,9 +137,9 @@ static SettingName setting_named(Value name)
         {"timezone", SETTING_OUTPUT_STYLE},
         {"datestyle", SETTING_OUTPUT_STYLE},
         {"intervalstyle", SETTING_OUTPUT_STYLE},
-        {"extra_float_digits", SETTING_OUTPUT_STYLE},
+        {"extra_float_digits", SETTING_NUMBER_STYLE},
         {"bytea_output", SETTING_OUTPUT_STYLE},
-        {"lc_monetary", SETTING_OUTPUT_STYLE},
+        {"lc_monetary", SETTING_NUMBER_STYLE},
     };
     if (!name.bytes.data)
         return SETTING_UNKNOWN;
@@ -177,7 +177,7 @@ static SettingUpdate resolve(const Case *subject, const SettingChange *change)
 {
     SettingUpdate update = {.name = setting_named(operand_value(subject, &change->name)),
                             .is_reset = !change->value_count};
-    if (update.name == SETTING_IRRELEVANT || update.name == SETTING_OUTPUT_STYLE)
+    if (update.name == SETTING_IRRELEVANT || update.name == SETTING_OUTPUT_STYLE || update.name == SETTING_NUMBER_STYLE)
         return update;
     Value is_local = operand_value(subject, &change->is_local);
     is_local.type = OID_BOOL;

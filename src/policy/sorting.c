@@ -34,8 +34,7 @@ static void add_sort(Case *subject, Use *use)
 {
     const Target *target = use->target;
     bool has_keys = use->rows.is_known && target->lookup.is_unique && key_is_readable(&target->lookup);
-    bool has_only_keys =
-        has_keys && !target->access->has_other_conditions && target->match_count <= target->lookup.count;
+    bool has_only_keys = has_keys && target_has_only_keys(target);
     bool copies_filter = !has_only_keys && prelude_has_filter(subject, target);
     /* Under a snapshot, locking a row that the statement would leave alone can fail it. */
     if (!copies_filter && !has_only_keys && (!has_keys || transaction_has_snapshot(&subject->warden->predicted)))

@@ -203,6 +203,14 @@ static void find_lookup(const Builder *builder)
         target->lookup = pinned;
 }
 
+static const char *label_of(TableLabel table, Arena *arena)
+{
+    size_t size = strlen(table.schema) + strlen(table.name) + 2;
+    char *label = arena_alloc(arena, size);
+    (void)snprintf(label, size, "%s.%s", table.schema, table.name);
+    return label;
+}
+
 static void find_parents(const Builder *builder)
 {
     Target *target = builder->target;
@@ -217,8 +225,11 @@ static void find_parents(const Builder *builder)
         parent->key = make_key(key_table_id(foreign->parent), foreign->columns, foreign->parent_column_ids,
                                foreign->count, builder->arena);
         for (const TableRule *rule = NULL;
-             (rule = rules_next_for_table(rules, foreign->parent.schema, foreign->parent.name, rule));)
+             (rule = rules_next_for_table(rules, foreign->parent.schema, foreign->parent.name, rule));) {
             parent->is_ordered |= rule->rank || rule->guard_count;
+            parent->is_named = true;
+        }
+        parent->label = label_of(foreign->parent, builder->arena);
     }
 }
 
@@ -264,15 +275,19 @@ static void find_checks(Target *target)
     const Column *version = target->policy.version;
     FOR_EACH (assignment, access->assignments, access->assignment_count) {
         const Column *column = table_column(target->table, assignment->column);
-        if (column && assignment->kind != ASSIGN_UNCHANGED && (!column->is_unique_key || column == version) &&
+        if (column && assignment->kind != ASSIGN_UNCHANGED &&
+            (!(column->is_unique_key || column->is_foreign_key) || column == version) &&
             column_set_has(&access->tested_equal, column->name) && (!target->checked || column == version))
             target->checked = column;
     }
     bool checks_row = column_set_has(&access->tested_equal, "xmin") || (version && target->checked == version);
     FOR_EACH (change, target->changes, target->change_count) {
+        const char *name = change->column->name;
         change->is_checked =
-            checks_row || (change->is_guarded ? column_set_has(&access->tested_equal, change->column->name)
-                                              : target->checked != NULL);
+            checks_row || (change->is_guarded ? column_set_has(&access->tested_equal, name) : target->checked != NULL);
+        bool is_safe = change->assignment->kind == ASSIGN_RELATIVE &&
+                       (!change->is_guarded || column_set_has(&access->tested, name));
+        change->is_in_question = !change->is_checked && !is_safe;
     }
 }
 
@@ -332,10 +347,7 @@ static void find_name(Target *target, const PlanContext *context, Arena *arena)
     target->name = (TableLabel){arena_string(arena, written.schema ? written.schema : context->schema), written.name};
     if (target->table)
         target->name = target->table->label;
-    size_t size = strlen(target->name.schema) + strlen(target->name.name) + 2;
-    char *label = arena_alloc(arena, size);
-    (void)snprintf(label, size, "%s.%s", target->name.schema, target->name.name);
-    target->label = label;
+    target->label = label_of(target->name, arena);
     target->id = key_table_id(target->name);
 }
 

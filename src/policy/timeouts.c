@@ -71,7 +71,8 @@ void warden_align_timeout(const Warden *warden, const Facts *facts, uint32_t bou
                         level->now.own_lock_timeout != level->at_commit.own_lock_timeout;
     bool is_local = warden->is_pooled || bound || facts->advisory_lock_count || is_own_local;
     change->way = choose_way(warden, facts, is_local, place, is_parse);
-    change->update = (SettingUpdate){SETTING_INJECTED_LOCK_TIMEOUT, .is_local = is_local, .value = wanted};
+    change->update = (SettingUpdate){SETTING_INJECTED_LOCK_TIMEOUT, .is_local = is_local,
+                                     .is_alone = change->way == TIMEOUT_ON_ITS_OWN, .value = wanted};
     /* SET takes no snapshot, which SET TRANSACTION may still need; but outside BEGIN, SET LOCAL logs a warning. */
     if (is_local && warden->predicted.status != TRANSACTION_OPEN)
         (void)snprintf(change->sql, sizeof change->sql, "SELECT pg_catalog.set_config('lock_timeout', '%u', true)",
@@ -92,17 +93,19 @@ void warden_send_timeout(Warden *warden, const TimeoutChange *change)
 void warden_confirm_timeout(Warden *warden, const SettingUpdate *update)
 {
     transaction_set(&warden->confirmed, update, &warden->login);
+    /* Its end must not release the locks on record, which are of the statements sent behind it. */
+    if (update->is_alone)
+        transaction_end(&warden->confirmed, true);
 }
 
 /* The server holds back replies until it runs out of input, so a lock counts as held once more was sent behind it. */
 static const Step *timed_step(const Warden *warden)
 {
-    FOR_EACH_STEP(step, &warden->trail)
-    {
+    FOR_EACH_STEP (step, &warden->trail) {
         if (step->is_timed && (step->is_held || step->serial < warden->sent))
             return step;
     }
-    return NULL;
+    return warden->trail.share.shape ? &warden->trail.share : NULL;
 }
 
 static uint64_t after(uint64_t time, uint32_t milliseconds)

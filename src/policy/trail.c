@@ -1,5 +1,7 @@
 #include "policy/trail.h"
 
+#include <sys/param.h>
+
 enum { MOST_STEPS = 128, MOST_READS = 32, KEPT_SIZE = 2048 };
 
 #define FOR_EACH_READ(read, trail) \
@@ -26,10 +28,41 @@ Step *trail_take_step(Trail *trail, uint64_t table, Shape *shape, uint64_t seria
     return step;
 }
 
+void step_set_label(Step *step, const char *label)
+{
+    memcpy(step->label, label, MIN(strlen(label), sizeof step->label - 1));
+}
+
 void step_raise_highest(Step *step, const SortKey *key)
 {
     if (!step->highest.length || sort_key_compare(key, &step->highest) == ORDER_AFTER)
         step->highest = *key;
+}
+
+void trail_drop_step(Trail *trail, Step *step)
+{
+    shape_release(step->shape);
+    trail->steps.length -= sizeof *step;
+    size_t place = (size_t)(step - BUFFER_ITEMS(&trail->steps, Step));
+    memmove(step, step + 1, trail->steps.length - place * sizeof *step);
+}
+
+void trail_release(Trail *trail, uint64_t released, uint64_t outer)
+{
+    Step *steps = BUFFER_ITEMS(&trail->steps, Step);
+    for (size_t count = BUFFER_COUNT(&trail->steps, Step); count && steps[count - 1].serial > released; count--) {
+        Step *step = &steps[count - 1];
+        FOR_EACH (earlier, steps, count - 1) {
+            if (earlier->serial < outer || earlier->table != step->table || earlier->shape->id != step->shape->id)
+                continue;
+            step_raise_highest(earlier, &step->highest);
+            earlier->is_held |= step->is_held;
+            earlier->is_timed |= step->is_timed;
+            earlier->has_hidden_rows |= step->has_hidden_rows;
+            trail_drop_step(trail, step);
+            break;
+        }
+    }
 }
 
 void trail_roll_back(Trail *trail, uint64_t serial)
@@ -39,12 +72,15 @@ void trail_roll_back(Trail *trail, uint64_t serial)
     while (count && steps[count - 1].serial >= serial)
         shape_release(steps[--count].shape);
     trail->steps.length = count * sizeof *steps;
+    if (trail->share.shape && trail->share.serial >= serial) {
+        shape_release(trail->share.shape);
+        trail->share.shape = NULL;
+    }
 }
 
 void trail_add_read(Trail *trail, const ScoredRead *read)
 {
-    FOR_EACH_READ(earlier, trail)
-    {
+    FOR_EACH_READ (earlier, trail) {
         if (earlier->habit != read->habit)
             continue;
         earlier->kind = earlier->row == read->row ? earlier->kind : 0;
@@ -56,26 +92,27 @@ void trail_add_read(Trail *trail, const ScoredRead *read)
 
 void trail_note_write(Trail *trail, uint64_t table, uint64_t kind, uint64_t row)
 {
-    FOR_EACH_READ(read, trail)
-    read->outcome.wrote_row |= read->table == table && (!kind || kind != read->kind || row == read->row);
+    FOR_EACH_READ (read, trail)
+        read->outcome.wrote_row |= read->table == table && (!kind || kind != read->kind || row == read->row);
 }
 
 void trail_note_stale_write(Trail *trail, uint64_t reader_shape)
 {
-    FOR_EACH_READ(read, trail)
-    read->outcome.wrote_stale |= read->shape == reader_shape;
+    FOR_EACH_READ (read, trail)
+        read->outcome.wrote_stale |= read->shape == reader_shape;
 }
 
 void trail_finish(Trail *trail, Habits *habits, uint64_t now)
 {
-    FOR_EACH_READ(read, trail)
-    {
+    FOR_EACH_READ (read, trail) {
         read->outcome.open_for = now - read->time;
         habits_count_read(habits, read->habit, read->is_guarded, &read->outcome);
     }
-    trail->reads.length = 0;
+    if (trail->covered.length)
+        arena_clear(&trail->arena);
+    trail->reads.length = trail->covered.length = 0;
     trail_roll_back(trail, 0);
-    if (trail->steps.capacity + trail->reads.capacity > KEPT_SIZE)
+    if (trail->steps.capacity + trail->reads.capacity + trail->covered.capacity > KEPT_SIZE)
         trail_free(trail);
 }
 
@@ -84,4 +121,6 @@ void trail_free(Trail *trail)
     trail_roll_back(trail, 0);
     buffer_free(&trail->steps);
     buffer_free(&trail->reads);
+    buffer_free(&trail->covered);
+    arena_free(&trail->arena);
 }

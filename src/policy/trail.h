@@ -32,8 +32,18 @@ typedef struct {
     ReadOutcome outcome;
 } ScoredRead;
 
+/* A row that was read under protection, by one of its unique keys. */
 typedef struct {
-    Buffer steps, reads;
+    uint64_t table, id;
+    const uint64_t *columns;
+    const Value *parts;
+    size_t count;
+} CoveredRow;
+
+typedef struct {
+    Buffer steps, reads, covered;
+    Step share;  /* if it has a shape: the first lock of a foreign key on a named table. It has no place in the order */
+    Arena arena; /* of what `covered` points to */
 } Trail;
 
 #define FOR_EACH_STEP(step, trail) \
@@ -44,7 +54,11 @@ Step *trail_find_step(Trail *trail, uint64_t table, const Shape *shape);
 /* The step to note a new lock in: that one if it came after the savepoint, or else a new one. NULL if there are too
  * many. */
 Step *trail_take_step(Trail *trail, uint64_t table, Shape *shape, uint64_t serial, uint64_t savepoint);
+void step_set_label(Step *step, const char *label);
 void step_raise_highest(Step *step, const SortKey *key);
+void trail_drop_step(Trail *trail, Step *step);
+/* The savepoint `released` is gone, and `outer` is the innermost: steps that it kept apart become one. */
+void trail_release(Trail *trail, uint64_t released, uint64_t outer);
 /* Takes back the steps from this statement on. */
 void trail_roll_back(Trail *trail, uint64_t serial);
 

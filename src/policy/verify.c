@@ -1,7 +1,7 @@
 #include "policy/verify.h"
 
+#include "policy/cover.h"
 #include "policy/operands.h"
-#include "policy/prelude.h"
 #include "policy/target.h"
 
 #include <ctype.h>
@@ -11,9 +11,10 @@
 /* Each row is held against each check of its prelude, so large writes get several. */
 enum { CHECKS_PER_PRELUDE = 128, LONGEST_COPIED_STATEMENT = 8192 };
 
-bool verify_is_possible(const Case *subject, const Target *target, const Tracked *change)
+bool verify_is_possible(const Case *subject, const Target *target, const Tracked *change, const RowKey *row)
 {
-    return case_may_lock(subject, target) && key_is_readable(&target->lookup) && change->column->is_readable;
+    return case_may_lock(subject, target) && change->column->is_readable &&
+           (row ? key_is_readable(&target->lookup) : prelude_has_filter(subject, target));
 }
 
 static void put_digest_test(PreludeWriter *writer, const Check *check)
@@ -76,7 +77,9 @@ static void put_difference(PreludeWriter *writer, const Check *check)
     if (is_exact_number && !check->sighting.is_digest && !writer->subject->request->is_spliced)
         number = key_canonical(seen_value(check), column, &writer->subject->run->arena);
 
-    if (check->sighting.form == SEEN_NO_VALUE) {
+    if (check->kind == CHECK_COVERED || check->sighting.novelty == NOVELTY_MISSED) {
+        prelude_put(writer, "true");
+    } else if (check->kind == CHECK_INSERTED) {
         put_foreign_row_test(writer);
     } else if (check->sighting.form == SEEN_NULL) {
         prelude_put(writer, "pg_catalog.num_nulls(");
@@ -98,6 +101,7 @@ typedef struct {
     size_t count;
     RowKey *rows;
     size_t row_count;
+    LockMode mode;
     bool locks, copies_filter;
 } Batch;
 
@@ -120,8 +124,10 @@ static void put_check(PreludeWriter *writer, const Batch *batch, const Check *ch
     if (is_group)
         prelude_put(writer, needs_all ? "pg_catalog.bool_and" : "pg_catalog.bool_or");
     prelude_put(writer, "(");
+    if (check->spares_covered_rows)
+        buffer_printf(writer->sql, "lockgate_covered_%td IS NOT TRUE AND (", check->change - writer->target->changes);
     put_difference(writer, check);
-    prelude_put(writer, ")");
+    prelude_put(writer, check->spares_covered_rows ? "))" : ")");
     if (batch->copies_filter || batch->row_count > 1) {
         prelude_put(writer, is_group ? " FILTER (WHERE " : " AND (");
         put_relevance(writer, batch, check);
@@ -134,13 +140,23 @@ static void put_rows_query(PreludeWriter *writer, const Batch *batch)
 {
     const Target *target = writer->target;
     prelude_put(writer, "SELECT ");
-    prelude_put_columns(writer, &target->lookup);
+    if (batch->row_count)
+        prelude_put_columns(writer, &target->lookup);
+    else
+        prelude_put(writer, "1");
     bool needs_writer = false;
     FOR_EACH (change, target->changes, target->change_count) {
         bool is_checked = false;
+        bool needs_cover = false;
         FOR_EACH (check, batch->checks, batch->count) {
             is_checked |= check->change == change;
-            needs_writer |= check->sighting.form == SEEN_NO_VALUE;
+            needs_cover |= check->change == change && check->spares_covered_rows;
+            needs_writer |= check->kind == CHECK_INSERTED;
+        }
+        if (needs_cover) {
+            prelude_put(writer, ", (");
+            cover_put_test(writer, change);
+            buffer_printf(writer->sql, ") AS lockgate_covered_%td", change - target->changes);
         }
         if (is_checked && !target_key_has(&target->lookup, change->column)) {
             prelude_put(writer, ", ");
@@ -155,15 +171,17 @@ static void put_rows_query(PreludeWriter *writer, const Batch *batch)
     }
     prelude_put_from(writer);
     prelude_put(writer, " WHERE ");
-    prelude_put_rows(writer, &target->lookup, batch->rows, batch->row_count);
+    if (batch->row_count)
+        prelude_put_rows(writer, &target->lookup, batch->rows, batch->row_count);
+    else
+        prelude_put_filter(writer);
     if (batch->locks)
-        prelude_put_locking(writer, target->row_lock, batch->row_count > 1 || !target->lookup.is_unique, false);
+        prelude_put_locking(writer, batch->mode, batch->row_count != 1 || !target->lookup.is_unique, false);
 }
 
 static bool has_more_conditions(const Case *subject, const Target *target)
 {
-    bool has_more = target->access->has_other_conditions || target->match_count > target->lookup.count;
-    return has_more && prelude_has_filter(subject, target) &&
+    return !target_has_only_keys(target) && prelude_has_filter(subject, target) &&
            subject->statement->text.length <= LONGEST_COPIED_STATEMENT;
 }
 
@@ -171,10 +189,10 @@ static Prelude *add_batch(Case *subject, Use *use, Batch *batch)
 {
     batch->rows = ARENA_NEW(&subject->run->arena, RowKey, batch->count);
     FOR_EACH (check, batch->checks, batch->count) {
-        if (!batch->row_count || batch->rows[batch->row_count - 1].id != check->row->id)
+        if (check->row && (!batch->row_count || batch->rows[batch->row_count - 1].id != check->row->id))
             batch->rows[batch->row_count++] = *check->row;
     }
-    batch->copies_filter = has_more_conditions(subject, use->target);
+    batch->copies_filter = batch->row_count && has_more_conditions(subject, use->target);
     PreludeWriter writer = prelude_begin(subject, use->target);
     prelude_put(&writer, "SELECT CASE");
     FOR_EACH (check, batch->checks, batch->count)
@@ -190,9 +208,9 @@ static void describe_prelude(Prelude *prelude, const Batch *batch, bool reports_
     prelude->checks = batch->checks;
     prelude->check_count = batch->count;
     prelude->checked_rows = batch->row_count;
-    prelude->copies_filter = batch->copies_filter;
+    prelude->copies_filter = batch->copies_filter || !batch->row_count;
     const Verdict *first = &batch->checks->verdict;
-    if (reports_success && first->rule == RULE_STALE_WRITE)
+    if (reports_success && first->rule == RULE_STALE_WRITE && !batch->checks->spares_covered_rows)
         prelude->verdict = (Verdict){.rule = RULE_UNLOCKED_WRITE,
                                      .action = batch->locks ? ACTION_VERIFIED : ACTION_OBSERVED,
                                      .target = first->target,
@@ -212,6 +230,7 @@ const Check *verify_add(Case *subject, Use *use, bool reports_success)
             end++;
         Batch batch = {.checks = arena_copy(&subject->run->arena, checks + start, (end - start) * sizeof *checks),
                        .count = end - start,
+                       .mode = use->row_lock,
                        .locks = action == ACTION_REFUSED};
         Prelude *prelude = add_batch(subject, use, &batch);
         if (prelude)

@@ -11,7 +11,8 @@
 
 #include "policy/judge.h"
 
-bool verify_is_possible(const Case *subject, const Target *target, const Tracked *change);
+/* `row` is NULL for whichever rows the write finds. */
+bool verify_is_possible(const Case *subject, const Target *target, const Tracked *change, const RowKey *row);
 /* Adds preludes for the host's `checks`, which are in the order of their rows. Those whose verdict is only to be
  * observed are compared without a lock. Gives a check of a guarded column that could not be written, if there is one.
  */

@@ -167,9 +167,10 @@ void warden_hear_parameter(Warden *warden, Text name, Text value)
     } else if (text_is(name, "client_encoding")) {
         warden->dialect.encoding = encoding_named(value);
         warden->encoding_id = hash_text(warden->login_id, value);
-        warden->restyled_at = warden->answered;
+        FOR_EACH (serial, warden->restyled_at, STYLE_COUNT)
+            *serial = warden->answered;
     } else if (text_is(name, "DateStyle") || text_is(name, "IntervalStyle") || text_is(name, "TimeZone")) {
-        warden->restyled_at = warden->answered;
+        warden->restyled_at[STYLE_OF_OTHERS] = warden->answered;
     }
 }
 

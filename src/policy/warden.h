@@ -15,6 +15,9 @@
 
 enum { DATABASE_SLOTS = 256, LOGIN_SLOTS = 64, MOST_SAVEPOINTS = 1000000 };
 
+/* Types whose text depends on the same settings. The others can contain values of any type. */
+typedef enum { STYLE_OF_TEXT, STYLE_OF_NUMBERS, STYLE_OF_OTHERS, STYLE_COUNT } Style;
+
 /* One per process; safe on any thread. */
 typedef struct {
     Habits habits;
@@ -84,7 +87,7 @@ typedef struct {
     Memory memory;
     Locks locks;
     Trail trail;
-    uint64_t restyled_at; /* the text of values seen before this may have been written another way */
+    uint64_t restyled_at[STYLE_COUNT]; /* the text of values seen before this may have been written another way */
     uint64_t started_at, active_at;
     uint64_t lock_hold_time; /* of the transaction that just ended, until someone takes it */
     bool has_reported_duration;

@@ -88,11 +88,12 @@ struct Level {
     Level *outer;
     Relation *used_as; /* in the FROM that reads it */
     List ctes, relations, outputs, tuples, equalities;
-    size_t first_visible; /* of its relations, to the names being read */
-    Relation *narrowed;   /* if set, the level's tests narrow this relation alone */
-    bool has_returning;   /* old and new stand for its first relation */
-    bool is_grouped;      /* or a set operation: its rows are no table's rows */
-    bool is_fenced;       /* a test on its result does not narrow what it reads */
+    size_t first_visible;  /* of its relations, to the names being read */
+    Relation *narrowed;    /* if set, the level's tests narrow this relation alone */
+    bool has_returning;    /* old and new stand for its first relation */
+    bool is_grouped;       /* or a set operation: its rows are no table's rows */
+    bool has_plain_groups; /* no ROLLUP or its kin, so a column that it shows is that of each row in the group */
+    bool is_fenced;        /* a test on its result does not narrow what it reads */
     bool is_limited, is_write, is_constant, reads_tables, has_where;
     bool is_shared;    /* a CTE that is read more than once */
     bool is_first;     /* the statement itself, or one of its CTEs */

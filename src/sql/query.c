@@ -202,6 +202,9 @@ static void read_plain_select(Analysis *analysis, Level *level, const Node *sele
     analysis->uncertainty -= !runs_once;
 
     level->is_grouped = having || node_has(select, "groupClause");
+    level->has_plain_groups = true;
+    FOR_EACH_NODE (group, node_get(select, "groupClause"))
+        level->has_plain_groups &= !node_has(group, "GroupingSet");
     level->is_fenced |= distinct != NULL;
     level->has_residual |= having || json_object_size(json_array_get(distinct, 0));
     Relation *only = level->relations.count == 1 ? level->relations.items[0] : NULL;

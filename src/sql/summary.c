@@ -99,7 +99,7 @@ static Output read_output(Analysis *analysis, const Level *level, const Column *
     Output output = {0};
     if (value->is_unordered || value->may_be_many)
         return (Output){.kind = OUTPUT_UNKNOWN_MANY};
-    if (!level->is_grouped)
+    if (!level->is_grouped || level->has_plain_groups)
         trace(analysis, value, &output.source);
     if (output.source.accesses)
         output.kind = value->is_star ? OUTPUT_ALL : OUTPUT_COLUMN;

@@ -24,7 +24,9 @@ typedef struct {
         struct {
             uint8_t transactions, writes, stale_writes, slow;
         };
-        uint8_t blind_score;
+        struct {
+            uint8_t blind_score, has_had_read;
+        };
     };
 } Habit;
 
@@ -97,19 +99,24 @@ bool habits_is_pooled(const Habits *habits, uint64_t shape)
     return load(habits, shape, &place).blind_score >= POOLED_SCORE;
 }
 
-void habits_count_write(Habits *habits, uint64_t shape, bool had_read)
+bool habits_count_write(Habits *habits, uint64_t shape, bool had_read)
 {
     size_t place = 0;
     Habit habit = load(habits, shape, &place);
     int score = had_read ? MAX(habit.blind_score - 1, 0) : MIN(habit.blind_score + BLIND_WEIGHT, HIGHEST_SCORE);
-    if (score == habit.blind_score)
-        return;
-    habit.blind_score = (uint8_t)score;
-    store(habits, place, habit);
+    if (score != habit.blind_score || had_read > habit.has_had_read) {
+        habit.blind_score = (uint8_t)score;
+        habit.has_had_read |= had_read;
+        store(habits, place, habit);
+    }
+    return habit.has_had_read;
 }
 
-bool habits_write_row(Habits *habits, uint64_t row, uint64_t session)
+bool habits_touch_row(Habits *habits, uint64_t row, uint64_t session)
 {
-    _Atomic uint32_t *writer = &habits->last_writers[row % HABIT_SLOTS];
-    return atomic_exchange_explicit(writer, (uint32_t)session, memory_order_relaxed) == (uint32_t)session;
+    _Atomic uint32_t *user = &habits->last_users[row % HABIT_SLOTS];
+    bool was_last = atomic_load_explicit(user, memory_order_relaxed) == (uint32_t)session;
+    if (!was_last)
+        atomic_store_explicit(user, (uint32_t)session, memory_order_relaxed);
+    return was_last;
 }

@@ -12,7 +12,7 @@ enum { HABIT_SLOTS = 1 << 16 };
 
 typedef struct {
     _Atomic uint64_t shapes[HABIT_SLOTS];
-    _Atomic uint32_t last_writers[HABIT_SLOTS]; /* by row */
+    _Atomic uint32_t last_users[HABIT_SLOTS]; /* by row */
 } Habits;
 
 /* How a transaction that made a read went on. */
@@ -27,8 +27,9 @@ void habits_count_read(Habits *habits, uint64_t shape, bool is_guarded, const Re
 
 /* Whether writes of this shape often come with no read on their connection. */
 bool habits_is_pooled(const Habits *habits, uint64_t shape);
-void habits_count_write(Habits *habits, uint64_t shape, bool had_read);
-/* Notes that a session overwrote a row. Gives whether it was also the last to do so. */
-bool habits_write_row(Habits *habits, uint64_t row, uint64_t session);
+/* Gives whether the shape has ever come with a read. */
+bool habits_count_write(Habits *habits, uint64_t shape, bool had_read);
+/* Notes that a session overwrote a row, or read it outside a transaction. Gives whether it was also the last to. */
+bool habits_touch_row(Habits *habits, uint64_t row, uint64_t session);
 
 #endif

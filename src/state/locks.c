@@ -136,8 +136,21 @@ void locks_hold(Locks *locks, LockRequest request, uint64_t serial, Shape *shape
         entry->state.asked &= ~LOCK_BIT(request.mode);
         entry = take(locks, request, serial, shape);
     }
-    if (entry)
+    if (entry) {
+        if (!lock_stops_writers(entry->state.held))
+            entry->state.held_at = serial;
         entry->state.held |= LOCK_BIT(request.mode);
+    }
+    pthread_mutex_unlock(&locks->mutex);
+}
+
+void locks_presume(Locks *locks, LockRequest request)
+{
+    LockEntry *entry = find(locks, request.what);
+    if (!entry)
+        return;
+    pthread_mutex_lock(&locks->mutex);
+    entry->state.presumed |= entry->state.asked & LOCK_BIT(request.mode);
     pthread_mutex_unlock(&locks->mutex);
 }
 
@@ -158,6 +171,7 @@ void locks_miss(Locks *locks, LockRequest request, uint64_t serial)
         return;
     pthread_mutex_lock(&locks->mutex);
     entry->state.asked &= ~LOCK_BIT(request.mode);
+    entry->state.presumed &= entry->state.asked;
     drop_if_unused(locks, entry);
     pthread_mutex_unlock(&locks->mutex);
 }
@@ -194,6 +208,7 @@ void locks_release_from(Locks *locks, uint64_t serial)
                 entry->state.asked &= ~LOCK_BIT(mode);
         }
         entry->state.held &= entry->state.asked;
+        entry->state.presumed &= entry->state.asked;
         entry->changed_at = serial - 1;
         drop_if_unused(locks, entry);
     }

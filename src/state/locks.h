@@ -53,10 +53,18 @@ typedef struct {
 
 typedef struct {
     LockModes asked, held; /* `asked` includes `held` */
+    LockModes presumed;    /* granted if the row exists, which the reply did not tell; they count for waits alone */
+    uint64_t held_at;      /* the serial since which `held` has stopped writers */
     uint64_t asked_at;     /* the serial of the latest statement that wanted it */
     Shape *shape;          /* of the first; the entry holds it */
     size_t place;          /* among the awaited requests, counted from 1 over the transaction */
 } LockState;
+
+/* Whether writers have been stopped since this statement, or longer. */
+static inline bool lock_was_held_by(LockState state, uint64_t serial)
+{
+    return lock_stops_writers(state.held) && state.held_at <= serial;
+}
 
 typedef struct {
     LockRequest request;
@@ -86,6 +94,7 @@ void locks_free(Locks *locks);
 LockState locks_find(const Locks *locks, uint64_t what);
 void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape, bool may_wait);
 void locks_hold(Locks *locks, LockRequest request, uint64_t serial, Shape *shape);
+void locks_presume(Locks *locks, LockRequest request);
 /* The statement found no such row. */
 void locks_miss(Locks *locks, LockRequest request, uint64_t serial);
 /* Statements up to this one wait for nothing any more. */

@@ -169,8 +169,10 @@ static void evict_oldest(Memory *memory)
     FOR_EACH (sighting, row->sightings, row->count) {
         MemoryNote *found =
             memory_is_protected(memory, sighting) ? find_note(memory, row->table, sighting->column) : NULL;
-        if (found)
-            memset(found->note.coverage.kinds, 0, sizeof found->note.coverage.kinds);
+        if (!found)
+            continue;
+        memset(found->note.coverage.kinds, 0, sizeof found->note.coverage.kinds);
+        found->note.coverage.is_listed = false;
     }
     drop_row(memory, row);
 }
@@ -209,6 +211,15 @@ static bool has_same_value(const Sighting *left, const Sighting *right)
            !memcmp(left->bytes, right->bytes, left->length);
 }
 
+static Novelty novelty_of(const Sighting *old, const Sighting *new)
+{
+    if (old->serial == new->serial)
+        return (Novelty)old->novelty;
+    if (old->form == SEEN_NO_VALUE)
+        return NOVELTY_FIRST;
+    return old->novelty != NOVELTY_MISSED && has_same_value(old, new) ? NOVELTY_SAME : NOVELTY_CHANGED;
+}
+
 static void replace(Memory *memory, uint64_t row, Sighting *old, Sighting new)
 {
     if (old->serial > new.serial)
@@ -220,8 +231,9 @@ static void replace(Memory *memory, uint64_t row, Sighting *old, Sighting new)
         if (!has_same_value(old, &new))
             new.form = SEEN_NO_VALUE;
     }
+    new.novelty = (uint8_t)novelty_of(old, &new);
     /* A read of this transaction's own write stands or falls with it. */
-    new.is_own |= old->is_own &&is_in_force(memory, old->serial);
+    new.is_own |= (old->is_own && is_in_force(memory, old->serial));
     if (memory_is_protected(memory, old))
         new.locked_at = old->locked_at;
     JournalEntry *entry = new.is_own ? journal_entry(memory, new.serial, old->is_own ? old->serial : 0) : NULL;
@@ -253,6 +265,27 @@ void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t seri
     Sighting *sighting = find_sighting(find_row(memory, row), column);
     if (sighting && !memory_is_protected(memory, sighting))
         sighting->locked_at = serial;
+}
+
+void memory_withdraw(Memory *memory, uint64_t serial)
+{
+    for (MemoryRow *row = memory->rows; row; row = row->hh.next) {
+        FOR_EACH (sighting, row->sightings, row->count) {
+            if (sighting->serial != serial || sighting->is_own || sighting->novelty == NOVELTY_SAME)
+                continue;
+            if (sighting->novelty == NOVELTY_FIRST)
+                *sighting = (Sighting){.column = sighting->column};
+            else
+                sighting->novelty = NOVELTY_MISSED;
+        }
+    }
+}
+
+void memory_refute(Memory *memory, uint64_t row, uint64_t column)
+{
+    Sighting *sighting = find_sighting(find_row(memory, row), column);
+    if (sighting)
+        sighting->is_refuted = true;
 }
 
 void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial)
@@ -329,6 +362,7 @@ void memory_cover(Memory *memory, uint64_t table, uint64_t column, const Coverag
     FOR_EACH (kind, coverage->kinds, MOST_KINDS)
         *kind = has_kind(read, *kind) ? *kind : 0;
     coverage->serial = read->serial;
+    coverage->is_listed &= read->is_listed;
     coverage->is_broad |= read->is_broad;
 }
 

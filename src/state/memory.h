@@ -25,6 +25,14 @@ typedef enum {
     SEEN_WRITTEN, /* the text that this connection stored, before the column rounded it */
 } SeenForm;
 
+/* How a value relates to the one that the connection had been shown before. */
+typedef enum {
+    NOVELTY_FIRST,
+    NOVELTY_SAME,
+    NOVELTY_CHANGED,
+    NOVELTY_MISSED, /* changed, but its statement failed: the application still has the old one */
+} Novelty;
+
 typedef struct {
     uint64_t column;
     uint64_t serial; /* 0: nothing is known */
@@ -36,7 +44,9 @@ typedef struct {
     bool is_digest;    /* the value was long, and `bytes` is what sighting_digest() gives */
     bool is_own;       /* it shows a write of this connection's */
     bool follows_read; /* an own write that rested on a read */
+    bool is_refuted;   /* a write that rested on it was refused */
     bool is_partial;   /* it is of some of the rows that a condition matches */
+    uint8_t novelty;   /* a Novelty */
     char bytes[SIGHTING_BYTES];
 } Sighting;
 
@@ -49,6 +59,7 @@ void sighting_digest(const Sighting *sighting, unsigned char digest[SIGHTING_BYT
 typedef struct {
     uint64_t serial;            /* of the latest */
     uint64_t kinds[MOST_KINDS]; /* the keys by which every row of every one of them is remembered */
+    bool is_listed;             /* the key of every row is kept, so that the server can compare them */
     bool is_broad;              /* one of them was not by a unique key */
 } Coverage;
 
@@ -76,6 +87,9 @@ const Sighting *memory_find(const Memory *memory, uint64_t row, uint64_t column)
 size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);
 /* The row is locked now, and was found to hold the value seen. */
 void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t serial);
+/* The statement failed after it had given rows, and drivers throw those away. */
+void memory_withdraw(Memory *memory, uint64_t serial);
+void memory_refute(Memory *memory, uint64_t row, uint64_t column);
 void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial);
 bool memory_is_protected(const Memory *memory, const Sighting *sighting);
 

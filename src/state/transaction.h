@@ -29,12 +29,14 @@ typedef enum {
     SETTING_ISOLATION,
     SETTING_READ_ONLY,
     SETTING_OUTPUT_STYLE, /* changes how values are written as text */
+    SETTING_NUMBER_STYLE, /* the same, for floats and money */
     SETTING_IRRELEVANT,
 } SettingName;
 
 typedef struct {
     SettingName name;
     bool is_reset, is_local;
+    bool is_alone;  /* lockgate sends it as a transaction of its own */
     uint64_t value; /* a hash, milliseconds, an Isolation or a truth value */
 } SettingUpdate;
 

@@ -56,6 +56,11 @@ void waits_forget(Waits *waits, Locks *locks)
     pthread_mutex_unlock(&waits->mutex);
 }
 
+static LockModes granted(LockState state)
+{
+    return state.held | state.presumed;
+}
+
 /* Whether `other` is in the way of a request. A lock that it has asked for counts as well, since it is ahead in the
  * queue; it then goes on to wait for what it asked for after that. Its mutex is held. */
 static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reached)
@@ -65,9 +70,9 @@ static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reac
     size_t count = BUFFER_COUNT(&other->awaited, AwaitedLock);
     bool is_ahead = (state.asked & conflicts) && other->awaited_start < count &&
                     state.place >= BUFFER_ITEMS(&other->awaited, AwaitedLock)[other->awaited_start].place;
-    reached->after_place = state.held & conflicts ? 0 : state.place;
+    reached->after_place = granted(state) & conflicts ? 0 : state.place;
     reached->what = request.what;
-    return (state.held & conflicts) || (is_ahead && state.place < other->places);
+    return (granted(state) & conflicts) || (is_ahead && state.place < other->places);
 }
 
 static void reach_blockers(Waits *waits, const LockRequest *requests, size_t count, const size_t *first, Buffer *found)
@@ -126,7 +131,7 @@ static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests
         size_t wanted_count = copy_awaited(&reached, wanted);
         FOR_EACH (request, wanted, wanted_count) {
             LockState own = locks_find(asker, request->what);
-            if ((asker->awaited.length ? own.asked : own.held) & lock_conflicts(request->mode))
+            if ((asker->awaited.length ? own.asked : granted(own)) & lock_conflicts(request->mode))
                 name_holder(&holder, first->locks, first->what);
         }
         reach_blockers(waits, wanted, wanted_count, &reached.first, &found);
@@ -154,7 +159,7 @@ static const LockRequest *find_blocked(Locks *other, const LockRequest *requests
     const LockRequest *blocked = NULL;
     pthread_mutex_lock(&other->mutex);
     for (size_t i = 0; other->entries && !blocked && i < count && i < MOST_FOLLOWED; i++) {
-        if (locks_find(other, requests[i].what).held & lock_conflicts(requests[i].mode))
+        if (granted(locks_find(other, requests[i].what)) & lock_conflicts(requests[i].mode))
             blocked = &requests[i];
     }
     pthread_mutex_unlock(&other->mutex);

@@ -49,7 +49,8 @@ static void keyed_reads_give_their_key_and_outputs(void **state)
          "query | t only main top other returns(n xmin ctid) tests(gone) equal(gone) filter{gone IS NULL} | out ? ? "
          "0.xmin 0.ctid"},
         {"SELECT sum(n) FROM t WHERE id = 1", "query | t top key(id)[1] returns(n) tests(id) equal(id) filter{id = 1}"},
-        {"SELECT id, n FROM t GROUP BY id HAVING max(k) > 1", "query | t top other returns(id n) tests(k) filter{}"},
+        {"SELECT id, n FROM t GROUP BY id HAVING max(k) > 1", "query | t top other returns(id n) tests(k) filter{} | out 0.id 0.n"},
+{"SELECT id, n FROM t GROUP BY ROLLUP (id, n)", "query | t top returns(id n) filter{}"},
         {"SELECT to_jsonb(t) FROM t", "query | t guessed top returns(* t) filter{}"},
         {"SELECT a FROM t x(a) WHERE a = 1", "query | t~x main top other returns(*) tests(*)"},
         {"TABLE t", "query | t main top returns(*) filter{} | out 0.*"},
