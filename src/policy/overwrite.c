@@ -18,9 +18,10 @@ typedef struct {
     bool may_be_covered; /* by a protected read under another key: the server can tell */
     bool is_inserted, may_be_inserted;
     bool is_locked;
-    bool follows_read;  /* the row was read and then written once */
-    bool is_remembered; /* in any way */
-    bool is_due;        /* an unanswered statement writes it */
+    bool may_be_written; /* by this connection since, through another key or a trigger */
+    bool follows_read;   /* the row was read and then written once */
+    bool is_remembered;  /* in any way */
+    bool is_due;         /* an unanswered statement writes it */
 } Evidence;
 
 typedef enum { OUTCOME_PASS, OUTCOME_VERIFY, OUTCOME_VERIFY_INSERTED, OUTCOME_REFUSE } Outcome;
@@ -36,6 +37,11 @@ static Outcome judge_overwrite(const Tracked *change, const Evidence *read, cons
     if (read->sighting && policy->outside_transaction == OUTSIDE_VERIFY)
         return OUTCOME_VERIFY;
     return read->may_be_inserted ? OUTCOME_VERIFY_INSERTED : OUTCOME_REFUSE;
+}
+
+static bool is_relative(const Tracked *change)
+{
+    return change->assignment->kind == ASSIGN_RELATIVE;
 }
 
 /* Check, then decrement, is how balances go negative. */
@@ -68,8 +74,10 @@ static void weigh_sighting(const Warden *warden, const Target *target, const Tra
     if (!is_in_transaction && warden->now - sighting->time >= warden->policy->read_window * UINT64_C(1000))
         return;
     evidence->follows_read = sighting->follows_read;
-    if (memory_is_outdated(memory, target->id, sighting) ||
-        (!change->is_guarded && memory_may_have_written(memory, target->id, target->lookup.kind, sighting)))
+    evidence->may_be_written = memory_may_have_written(memory, target->id, target->lookup.kind, sighting);
+    /* For a relative write, the server can tell from xmin whether it was. */
+    bool is_forgotten = !change->is_guarded || (is_relative(change) && !target->table->shows_system_columns);
+    if (memory_is_outdated(memory, target->id, sighting) || (evidence->may_be_written && is_forgotten))
         return;
     evidence->when = is_in_transaction ? SEEN_IN_TRANSACTION : SEEN_EARLIER;
     evidence->sighting = has_comparable_value(warden, change, sighting) ? sighting : NULL;
@@ -143,6 +151,10 @@ static void word_unlocked(const Verdict *verdict, Wording *wording)
                   verdict->read == READ_EARLIER
                       ? " If each request keeps its connection, set outside_transaction: verify in the rules."
                       : "");
+    const Column *checked = verdict->target->checked;
+    if (checked && !verdict->target->policy.version)
+        buffer_printf(&wording->hint, " If %s is this table's version column, add version: %s to its rules.",
+                      checked->label, checked->label);
 }
 
 static void word_stale(const Verdict *verdict, Wording *wording)
@@ -205,6 +217,7 @@ static void add_check(Hearing *hearing, const Tracked *change, const RowKey *row
     Check check = {.row = row,
                    .change = change,
                    .spares_covered_rows = evidence->may_be_covered,
+                   .spares_own_rows = evidence->may_be_written && is_relative(change),
                    .verdict = verdict_on(hearing->use->target, change, evidence)};
     if (outcome == OUTCOME_VERIFY_INSERTED) {
         check.kind = CHECK_INSERTED;
@@ -227,10 +240,9 @@ static void hear_change(Hearing *hearing, const Tracked *change, const RowKey *r
 {
     Case *subject = hearing->subject;
     Use *use = hearing->use;
-    bool is_relative = change->assignment->kind == ASSIGN_RELATIVE;
     Evidence evidence = gather(subject, use->target, change, row);
     Outcome outcome =
-        is_relative ? judge_relative(&evidence) : judge_overwrite(change, &evidence, subject->warden->policy);
+        is_relative(change) ? judge_relative(&evidence) : judge_overwrite(change, &evidence, subject->warden->policy);
     hearing->needs_replies |= may_change(hearing, change, &evidence, outcome);
 
     if (!change->is_guarded && row && !evidence.is_inserted) {
@@ -245,7 +257,8 @@ static void hear_change(Hearing *hearing, const Tracked *change, const RowKey *r
         return;
     }
     bool can_verify = row && verify_is_possible(subject, use->target, change, row);
-    if (change->is_guarded && !is_relative && !hearing->refusal.target && (outcome == OUTCOME_REFUSE || !can_verify))
+    if (change->is_guarded && !is_relative(change) && !hearing->refusal.target &&
+        (outcome == OUTCOME_REFUSE || !can_verify))
         hearing->refusal = verdict_on(use->target, change, &evidence);
     /* Observe mode lets a refused write through, so it can also tell whether that one lost an update. */
     bool is_observed = outcome == OUTCOME_REFUSE && evidence.sighting && !case_is_enforced(subject);

@@ -143,14 +143,15 @@ void warden_refuse(Warden *warden, const Run *run, const Verdict *verdict, const
 
     Buffer message = {0};
     buffer_printf(&message, "lockgate: %s: %s", rule_name(verdict->rule), buffer_string(&wording.message));
+    const TableLabel *place = verdict->target ? &verdict->target->name : verdict->place;
     size_t start = error->length + WIRE_HEADER_SIZE;
     wire_put_error(error, &(WireError){.is_fatal = is_fatal,
                                        .sqlstate = verdict->sqlstate,
                                        .message = buffer_string(&message),
                                        .detail = wording.detail.length ? buffer_string(&wording.detail) : NULL,
                                        .hint = wording.hint.length ? buffer_string(&wording.hint) : NULL,
-                                       .schema = verdict->target ? verdict->target->name.schema : NULL,
-                                       .table = verdict->target ? verdict->target->name.name : NULL,
+                                       .schema = place ? place->schema : NULL,
+                                       .table = place ? place->name : NULL,
                                        .column = verdict->column ? verdict->column->label : NULL});
     /* Names are kept in UTF-8, which a driver that asked for another encoding might fail to decode. */
     for (size_t i = start; warden->dialect.encoding != ENCODING_UTF8 && i < error->length; i++) {

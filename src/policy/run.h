@@ -57,7 +57,8 @@ struct Verdict {
     const char *sqlstate;
     void (*word)(const Verdict *verdict, Wording *wording);
     const Target *target;
-    const char *text_table; /* where there is no target */
+    const TableLabel *place; /* where there is no target: for the fields of an error */
+    const char *text_table;  /* and for its words */
     const Column *column;
     uint64_t related; /* the id of a shape */
     uint64_t related_table_id;
@@ -90,6 +91,7 @@ typedef struct {
     const Tracked *change;
     CheckKind kind;
     bool spares_covered_rows; /* those that were read under protection, by another key */
+    bool spares_own_rows;     /* those that this transaction has written */
     Sighting sighting;
     Verdict verdict; /* if it differs */
 } Check;

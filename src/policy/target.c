@@ -203,7 +203,7 @@ static void find_lookup(const Builder *builder)
         target->lookup = pinned;
 }
 
-static const char *label_of(TableLabel table, Arena *arena)
+const char *target_label(TableLabel table, Arena *arena)
 {
     size_t size = strlen(table.schema) + strlen(table.name) + 2;
     char *label = arena_alloc(arena, size);
@@ -229,7 +229,7 @@ static void find_parents(const Builder *builder)
             parent->is_ordered |= rule->rank || rule->guard_count;
             parent->is_named = true;
         }
-        parent->label = label_of(foreign->parent, builder->arena);
+        parent->label = target_label(foreign->parent, builder->arena);
     }
 }
 
@@ -347,7 +347,7 @@ static void find_name(Target *target, const PlanContext *context, Arena *arena)
     target->name = (TableLabel){arena_string(arena, written.schema ? written.schema : context->schema), written.name};
     if (target->table)
         target->name = target->table->label;
-    target->label = label_of(target->name, arena);
+    target->label = target_label(target->name, arena);
     target->id = key_table_id(target->name);
 }
 

@@ -9,6 +9,8 @@ void target_build(Target *target, const Facts *facts, const PlanContext *context
 /* Finds which result field shows which column, and by which keys a result row can be known. */
 void target_map_results(Plan *plan, const Facts *facts);
 
+/* schema.name */
+const char *target_label(TableLabel table, Arena *arena);
 Key target_key(const Target *target, const UniqueKey *unique, Arena *arena);
 bool target_key_has(const Key *key, const Column *column);
 bool column_set_has(const ColumnSet *set, const char *name);

@@ -1,5 +1,6 @@
 /* What cannot be read is judged by its words: a keyword that changes rows, beside the name of a protected table. */
 #include "policy/judge.h"
+#include "policy/target.h"
 
 enum { LONGEST_NAME = 63 };
 
@@ -63,15 +64,15 @@ Need judge_unreadable(Case *subject)
         statement_find_word(subject->statement, subject->run->facts->kind == STATEMENT_DO, visit_word, &search);
     if (!search.changes_rows || !search.table)
         return NEED_NOTHING;
-    Buffer table = {0};
-    buffer_printf(&table, "%s.%s", search.table->schema ? search.table->schema : subject->warden->schema,
-                  search.table->name);
+    Arena *arena = &subject->run->arena;
+    TableLabel place = {arena_string(arena, search.table->schema ? search.table->schema : subject->warden->schema),
+                        arena_string(arena, search.table->name)};
     Verdict verdict = {.rule = RULE_UNREADABLE,
                        .action = ACTION_ALLOWED,
                        .word = word_unreadable,
                        .text = reason(subject),
-                       .text_table = arena_text(&subject->run->arena, buffer_text(&table))};
-    buffer_free(&table);
+                       .place = arena_copy(arena, &place, sizeof place),
+                       .text_table = target_label(place, arena)};
     if (subject->is_allowed && !search.table->append_only) {
         case_note(subject, verdict);
     } else {

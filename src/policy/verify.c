@@ -125,9 +125,14 @@ static void put_check(PreludeWriter *writer, const Batch *batch, const Check *ch
         prelude_put(writer, needs_all ? "pg_catalog.bool_and" : "pg_catalog.bool_or");
     prelude_put(writer, "(");
     if (check->spares_covered_rows)
-        buffer_printf(writer->sql, "lockgate_covered_%td IS NOT TRUE AND (", check->change - writer->target->changes);
+        buffer_printf(writer->sql, "lockgate_covered_%td IS NOT TRUE AND ", check->change - writer->target->changes);
+    if (check->spares_own_rows) {
+        put_foreign_row_test(writer);
+        prelude_put(writer, " AND ");
+    }
+    prelude_put(writer, "(");
     put_difference(writer, check);
-    prelude_put(writer, check->spares_covered_rows ? "))" : ")");
+    prelude_put(writer, "))");
     if (batch->copies_filter || batch->row_count > 1) {
         prelude_put(writer, is_group ? " FILTER (WHERE " : " AND (");
         put_relevance(writer, batch, check);
@@ -151,7 +156,7 @@ static void put_rows_query(PreludeWriter *writer, const Batch *batch)
         FOR_EACH (check, batch->checks, batch->count) {
             is_checked |= check->change == change;
             needs_cover |= check->change == change && check->spares_covered_rows;
-            needs_writer |= check->kind == CHECK_INSERTED;
+            needs_writer |= check->kind == CHECK_INSERTED || check->spares_own_rows;
         }
         if (needs_cover) {
             prelude_put(writer, ", (");

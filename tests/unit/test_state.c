@@ -1,0 +1,265 @@
+/* Keys, memory, locks, waits, habits and transactions, without a server. */
+#include "state/habits.h"
+#include "state/key.h"
+#include "state/memory.h"
+#include "state/transaction.h"
+#include "state/waits.h"
+#include "tests/support/basics.h"
+#include "tests/unit/sql_kit.h"
+
+#include <stdlib.h>
+
+enum { TABLE = 100, COLUMN = 200, ROW = 300, KEY = 400, OTHER_KEY = 500 };
+
+static Shape *shape;
+
+static Value text_value(const char *text)
+{
+    return (Value){.form = VALUE_TEXT, .bytes = text_of(text)};
+}
+
+static const char *canonical(TypeClass type_class, const char *text)
+{
+    Arena arena = {0};
+    Value value = key_canonical(text_value(text), &(Column){.type_class = type_class}, &arena);
+    const char *result = value.form == VALUE_TEXT ? kept(value.bytes) : "unknown";
+    arena_free(&arena);
+    return result;
+}
+
+static void each_value_has_one_spelling(void **state)
+{
+    static const struct {
+        TypeClass type_class;
+        const char *text, *expected;
+    } CASES[] = {
+        {TYPE_INTEGER, " +008 ", "8"},
+        {TYPE_INTEGER, "8.00", "8"},
+        {TYPE_INTEGER, "-0", "0"},
+        {TYPE_INTEGER, "8.5", "unknown"},
+        {TYPE_INTEGER, "9223372036854775808", "unknown"},
+        {TYPE_INTEGER, "1; DROP", "unknown"},
+        {TYPE_DECIMAL, "-.050", "-0.05"},
+        {TYPE_DECIMAL, "1.5e3", "1500"},
+        {TYPE_DECIMAL, "1e99999", "unknown"},
+        {TYPE_UUID, "{A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11}", "a0eebc999c0b4ef8bb6d6bb9bd380a11"},
+        {TYPE_UUID, "a0ee", "unknown"},
+        {TYPE_BOOLEAN, "Yes", "t"},
+        {TYPE_DATE, "2024-02-29 +01", "2024-02-29"},
+        {TYPE_DATE, "02/03/2024", "unknown"},
+    };
+    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+        assert_string_equal(canonical(CASES[i].type_class, CASES[i].text), CASES[i].expected);
+}
+
+static KeyOrder order(Column column, const char *left, const char *right)
+{
+    const Column *columns[] = {&column};
+    Value values[] = {text_value(left), text_value(right)};
+    SortKey keys[2];
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        sort_key_make(&keys[i], columns, &values[i], 1);
+    return sort_key_compare(&keys[0], &keys[1]);
+}
+
+static void keys_sort_as_their_type_does_or_not_at_all(void **state)
+{
+    static const char *const ASCENDING[] = {"-10", "-9.5", "-9", "0", "0.25", "0.3", "9", "10"};
+    for (size_t left = 0; left < COUNT_OF(ASCENDING); left++) {
+        for (size_t right = left + 1; right < COUNT_OF(ASCENDING); right++) {
+            Column number = {.type_class = TYPE_DECIMAL};
+            assert_int_equal(order(number, ASCENDING[left], ASCENDING[right]), ORDER_BEFORE);
+            assert_int_equal(order(number, ASCENDING[right], ASCENDING[left]), ORDER_AFTER);
+        }
+    }
+    assert_int_equal(order((Column){.type_class = TYPE_TEXT, .sorts_bytewise = true}, "a", "B"), ORDER_AFTER);
+    assert_int_equal(order((Column){.type_class = TYPE_TEXT}, "a", "B"), ORDER_BEFORE);
+    assert_int_equal(order((Column){.type_class = TYPE_TEXT}, "a-c", "ab"), ORDER_UNKNOWN);
+    assert_int_equal(order((Column){.type_class = TYPE_ENUM}, "a", "b"), ORDER_UNKNOWN);
+}
+
+static void see(Memory *memory, uint64_t row, const char *text, Sighting sighting)
+{
+    sighting.column = COLUMN;
+    sighting_set_value(&sighting, text_value(text));
+    memory_store(memory, TABLE, row, &sighting, 1);
+}
+
+static const char *seen(const Memory *memory, uint64_t row)
+{
+    const Sighting *sighting = memory_find(memory, row, COLUMN);
+    return sighting ? kept((Text){sighting->bytes, sighting->length}) : "nothing";
+}
+
+static void a_rollback_takes_back_writes_and_locks_but_not_reads(void **state)
+{
+    Memory memory = {0};
+    see(&memory, ROW, "10", (Sighting){.serial = 1});
+    memory.savepoint = 2;
+    see(&memory, ROW, "8", (Sighting){.serial = 3, .locked_at = 3, .is_own = true});
+    see(&memory, ROW + 1, "20", (Sighting){.serial = 4, .locked_at = 4});
+    assert_true(memory_is_protected(&memory, memory_find(&memory, ROW + 1, COLUMN)));
+    memory_roll_back(&memory, 2, 5);
+    assert_string_equal(seen(&memory, ROW), "10");
+    assert_string_equal(seen(&memory, ROW + 1), "20");
+    assert_false(memory_is_protected(&memory, memory_find(&memory, ROW + 1, COLUMN)));
+    memory_free(&memory);
+}
+
+static void a_failed_read_leaves_only_what_was_known(void **state)
+{
+    Memory memory = {0};
+    see(&memory, ROW, "10", (Sighting){.serial = 1});
+    see(&memory, ROW + 1, "20", (Sighting){.serial = 1});
+    see(&memory, ROW, "10", (Sighting){.serial = 2});
+    see(&memory, ROW + 1, "21", (Sighting){.serial = 2});
+    see(&memory, ROW + 2, "30", (Sighting){.serial = 2});
+    memory_withdraw(&memory, 2);
+    assert_int_equal(memory_find(&memory, ROW, COLUMN)->novelty, NOVELTY_SAME);
+    assert_int_equal(memory_find(&memory, ROW + 1, COLUMN)->novelty, NOVELTY_MISSED);
+    assert_string_equal(seen(&memory, ROW + 2), "nothing");
+    memory_free(&memory);
+}
+
+static void memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count(void **state)
+{
+    enum { ROWS = 50000 };
+    Memory memory = {0};
+    memory_cover(&memory, TABLE, COLUMN, &(Coverage){.serial = 1, .kinds = {KEY}, .is_listed = true});
+    assert_null(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY));
+    for (uint64_t row = 1; row <= ROWS; row++)
+        see(&memory, row, "1", (Sighting){.serial = 1, .locked_at = 1});
+    assert_in_range(memory.size, 1, MEMORY_BUDGET);
+    assert_string_equal(seen(&memory, 1), "nothing");
+    assert_string_equal(seen(&memory, ROWS), "1");
+    assert_false(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY)->is_listed);
+    memory_end_transaction(&memory, 1);
+    assert_null(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY));
+    memory_free(&memory);
+}
+
+static void a_write_casts_doubt_only_on_rows_known_by_another_key(void **state)
+{
+    Memory memory = {0};
+    const Sighting read = {.column = COLUMN, .serial = 1};
+    memory_note_write(&memory, TABLE, COLUMN, KEY, 2);
+    assert_false(memory_may_have_written(&memory, TABLE, KEY, &read));
+    assert_true(memory_may_have_written(&memory, TABLE, OTHER_KEY, &read));
+    memory_note_write_anywhere(&memory, 3);
+    assert_true(memory_may_have_written(&memory, TABLE, KEY, &read));
+    memory_free(&memory);
+}
+
+static void only_a_conflicting_strengthening_is_an_upgrade(void **state)
+{
+    assert_true(lock_is_upgraded(LOCK_BIT(LOCK_SHARE), LOCK_NO_KEY_UPDATE));
+    assert_true(lock_is_upgraded(LOCK_BIT(LOCK_KEY_SHARE), LOCK_UPDATE));
+    assert_true(lock_is_upgraded(LOCK_BIT(LOCK_TABLE_SHARE), LOCK_TABLE_ROW_EXCLUSIVE));
+    assert_false(lock_is_upgraded(LOCK_BIT(LOCK_KEY_SHARE), LOCK_NO_KEY_UPDATE));
+    assert_false(lock_is_upgraded(LOCK_BIT(LOCK_NO_KEY_UPDATE), LOCK_UPDATE));
+    assert_false(lock_is_upgraded(LOCK_BIT(LOCK_UPDATE) | LOCK_BIT(LOCK_SHARE), LOCK_NO_KEY_UPDATE));
+}
+
+static void a_rollback_frees_just_the_modes_taken_since(void **state)
+{
+    Locks locks;
+    locks_init(&locks, 1);
+    locks_hold(&locks, (LockRequest){ROW, LOCK_KEY_SHARE}, 1, shape);
+    locks_hold(&locks, (LockRequest){ROW, LOCK_UPDATE}, 3, shape);
+    assert_true(lock_was_held_by(locks_find(&locks, ROW), 3));
+    assert_false(lock_was_held_by(locks_find(&locks, ROW), 2));
+    locks_release_from(&locks, 2);
+    assert_int_equal(locks_find(&locks, ROW).held, LOCK_BIT(LOCK_KEY_SHARE));
+    locks_free(&locks);
+}
+
+static void only_the_request_that_closes_a_cycle_is_stopped(void **state)
+{
+    enum { SESSIONS = 5 };
+    Waits waits;
+    Locks locks[SESSIONS];
+    waits_init(&waits);
+    for (uint64_t i = 0; i < SESSIONS; i++) {
+        locks_init(&locks[i], i + 1);
+        locks_hold(&locks[i], (LockRequest){ROW + i, LOCK_NO_KEY_UPDATE}, 1, shape);
+    }
+    for (uint64_t i = 0; i + 1 < SESSIONS; i++)
+        assert_int_equal(waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, LOCK_UPDATE}, 1, 2, shape).session,
+                         0);
+    Locks *last = &locks[SESSIONS - 1];
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 2, shape).session, 1);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_KEY_SHARE}, 1, 2, shape).session, 0);
+    locks_stop_waiting(&locks[2], 2);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 3, shape).session, 0);
+    for (size_t i = 0; i < SESSIONS; i++) {
+        waits_forget(&waits, &locks[i]);
+        locks_free(&locks[i]);
+    }
+    waits_free(&waits);
+}
+
+static void a_read_that_stays_open_for_seconds_is_let_go(void **state)
+{
+    Habits *habits = ALLOC(Habits);
+    habits_count_read(habits, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
+    assert_true(habits_locks_read(habits, KEY, true));
+    habits_count_read(habits, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
+    assert_false(habits_locks_read(habits, KEY, true));
+    free(habits);
+}
+
+static void a_rare_write_with_no_read_does_not_mark_a_pool(void **state)
+{
+    Habits *habits = ALLOC(Habits);
+    for (int i = 0; i < 1000; i++) {
+        habits_count_write(habits, KEY, i % 50 != 0);
+        assert_false(habits_is_pooled(habits, KEY));
+    }
+    for (int i = 0; i < 3; i++)
+        habits_count_write(habits, KEY, false);
+    assert_true(habits_is_pooled(habits, KEY));
+    free(habits);
+}
+
+static void settings_last_as_long_as_on_the_server(void **state)
+{
+    const Settings login = {0};
+    Transaction transaction = {0};
+    transaction_apply(&transaction, &(Facts){.kind = STATEMENT_BEGIN, .isolation = ISOLATION_SNAPSHOT}, &login);
+    transaction_set(&transaction, &(SettingUpdate){SETTING_LOCK_TIMEOUT, .value = 1}, &login);
+    transaction_set(&transaction, &(SettingUpdate){SETTING_LOCK_TIMEOUT, .is_local = true, .value = 2}, &login);
+    transaction_apply(&transaction, &(Facts){.kind = STATEMENT_COMMIT, .chains = true}, &login);
+    assert_true(transaction_has_snapshot(&transaction));
+    assert_int_equal(transaction.level.now.lock_timeout, 1);
+    transaction_set(&transaction, &(SettingUpdate){SETTING_LOCK_TIMEOUT, .value = 3}, &login);
+    transaction_apply(&transaction, &(Facts){.kind = STATEMENT_ROLLBACK}, &login);
+    assert_false(transaction_has_snapshot(&transaction));
+    assert_int_equal(transaction.level.now.lock_timeout, 1);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_value_has_one_spelling),
+        cmocka_unit_test(keys_sort_as_their_type_does_or_not_at_all),
+        cmocka_unit_test(a_rollback_takes_back_writes_and_locks_but_not_reads),
+        cmocka_unit_test(a_failed_read_leaves_only_what_was_known),
+        cmocka_unit_test(memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count),
+        cmocka_unit_test(a_write_casts_doubt_only_on_rows_known_by_another_key),
+        cmocka_unit_test(only_a_conflicting_strengthening_is_an_upgrade),
+        cmocka_unit_test(a_rollback_frees_just_the_modes_taken_since),
+        cmocka_unit_test(only_the_request_that_closes_a_cycle_is_stopped),
+        cmocka_unit_test(a_read_that_stays_open_for_seconds_is_let_go),
+        cmocka_unit_test(a_rare_write_with_no_read_does_not_mark_a_pool),
+        cmocka_unit_test(settings_last_as_long_as_on_the_server),
+    };
+    ShapeCache *cache = shape_cache_new(1 << 20);
+    Script script = {0};
+    if (!sql_read(&script, cache, text_of("SELECT 1"), (Dialect){0}))
+        return EXIT_FAILURE;
+    shape = script.statements->shape;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    script_free(&script);
+    shape_cache_free(cache);
+    return failures;
+}
