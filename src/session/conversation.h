@@ -112,6 +112,16 @@ static inline Buffer *to_client(Session *session)
     return outlet_buffer(&session->io->to_client);
 }
 
+/* The message at the head has to wait. Gives false, for its handler to return. */
+static inline bool session_pause(Session *session, Pause pause)
+{
+    if (session->needs_flush)
+        wire_put_message(to_server(session), 'H', (Text){0});
+    session->needs_flush = false;
+    session->pause = pause;
+    return false;
+}
+
 static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 {
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_relaxed);
@@ -126,8 +136,6 @@ void session_give_up(Session *session, Rule rule, const char *sqlstate, const ch
 void client_advance(Session *session);
 /* Takes its own reference to the entry's run. */
 void session_expect(Session *session, Expected entry);
-/* Gives false. */
-bool session_pause(Session *session, Pause pause);
 void session_pass(Session *session, const Message *message);
 Place session_place(const Session *session);
 

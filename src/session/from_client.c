@@ -12,15 +12,6 @@ void session_expect(Session *session, Expected entry)
         session->names.synced = session->names.serial;
 }
 
-bool session_pause(Session *session, Pause pause)
-{
-    if (session->needs_flush)
-        wire_put_message(to_server(session), 'H', (Text){0});
-    session->needs_flush = false;
-    session->pause = pause;
-    return false;
-}
-
 void session_pass(Session *session, const Message *message)
 {
     framer_pass(&session->client, message, &session->io->to_server);

@@ -154,7 +154,7 @@ Portal *names_find_portal(Names *names, uint64_t name)
 void names_set_portal(Names *names, Warden *warden, uint64_t name, Portal portal)
 {
     Portal *place = name == UNNAMED ? &names->unnamed_portal : names_find_portal(names, name);
-    if (!place) {
+    if (name != UNNAMED && !place) {
         PortalSlot *slot = ALLOC(PortalSlot);
         slot->name = name;
         HASH_ADD_BYHASHVALUE(hh, names->portals, name, sizeof name, (unsigned)name, slot);

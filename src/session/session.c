@@ -190,8 +190,8 @@ static void withhold_early_results(Session *session)
     if (!session->progress.sent_bytes || session->is_urgent || session->is_over ||
         outlet_length(outlet) >= SERVER_SEND_BUFFER)
         return;
-    buffer_append_text(&session->withheld, buffer_text(outlet_buffer(outlet)));
-    outlet_clear(outlet);
+    session->withheld = *outlet_buffer(outlet);
+    *outlet = (Outlet){0};
 }
 
 static bool has_goodbye_waiting(Session *session)

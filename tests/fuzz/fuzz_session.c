@@ -145,7 +145,7 @@ static size_t count_readies(Text replies, char *status)
         Text body = wire_read_bytes(&reader, (size_t)wire_read_u32(&reader) - sizeof(uint32_t));
         assert(!reader.failed);
         count += type == 'Z';
-        *status = type == 'Z' ? body.data[0] : '\0';
+        *status = *(type == 'Z' ? body.data : "");
     }
     return count;
 }
