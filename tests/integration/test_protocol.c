@@ -84,6 +84,19 @@ static void a_parse_that_did_not_happen_does_not_disguise_the_older_statement(vo
     }
 }
 
+static void rows_of_a_batch_that_fails_do_not_count_as_read(void **state)
+{
+    RawClient client = raw_login(proxy.port);
+    dialogue_play(&client, "Q BEGIN; SELECT id, balance FROM account; SAVEPOINT s\n<Z\n");
+    db_run(direct, "UPDATE account SET balance = 50");
+    assert_contains(
+        dialogue_play(&client, "P - SELECT id, balance, 1 / (3 - id) FROM account\nB a -\nE a 1\nE a\nS\n<Z\n"),
+        "E 22012");
+    assert_contains(dialogue_play(&client, "Q ROLLBACK TO s\nQ UPDATE account SET balance = 21 WHERE id = 2\n<ZZ\n"),
+                    "E 40001");
+    raw_close(&client);
+}
+
 static void wait_for_waiters(const char *count)
 {
     WAIT_UNTIL(strcmp(db_run(direct, "SELECT count(*) FROM pg_locks WHERE NOT granted"), count) == 0);
@@ -169,6 +182,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(correct_programs_get_the_replies_of_a_direct_connection),
         cmocka_unit_test_setup(a_parse_that_did_not_happen_does_not_disguise_the_older_statement, reset),
+        cmocka_unit_test_setup(rows_of_a_batch_that_fails_do_not_count_as_read, reset),
         cmocka_unit_test_setup(a_cancel_ends_a_waiting_prelude, reset),
         cmocka_unit_test_setup(a_cancel_ends_a_waiting_lookup, reset),
         cmocka_unit_test_setup(no_result_of_a_split_query_comes_while_a_later_piece_waits, reset),
