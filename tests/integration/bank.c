@@ -52,6 +52,8 @@ static void *work(void *argument)
         bank->committed += teller->tally.committed - before;
         usleep(bank->pause_microseconds);
     }
+    if (teller->complaint.length)
+        bank->is_closing = true;
     FOR_EACH (courier, teller->couriers, COUNT_OF(teller->couriers))
         courier_close(courier);
     return NULL;

@@ -24,7 +24,7 @@ struct Bank {
     Branch branch;
     long turns; /* for each teller; 0 plays until the bank closes */
     unsigned pause_microseconds;
-    atomic_bool is_closing;
+    atomic_bool is_closing; /* also once a teller has a complaint */
     atomic_long committed;
     Desk desks[TELLERS];
 };

@@ -10,7 +10,7 @@
 /* One column is the balance of a; two are an account and its balance. */
 static const char *const READS[] = {
     "SELECT balance FROM accounts WHERE id = $a",
-    "SELECT id, balance FROM accounts WHERE number = $n",
+    "SELECT balance FROM accounts WHERE number = $n",
     "SELECT id, balance FROM accounts WHERE id = $a",
     "SELECT t.id, t.balance FROM public.accounts AS t WHERE t.id = $a LIMIT 1",
     "SELECT id, balance FROM accounts WHERE id IN ($b, $a)",
@@ -60,7 +60,7 @@ typedef struct {
 static const Move MOVES[] = {
     {"UPDATE accounts SET balance = $x", "WHERE id = $a", OVERWRITES},
     {"UPDATE accounts SET balance = $x", "WHERE id = $a", OVERWRITES},
-    {"UPDATE accounts SET note = 'paid', balance = $x::bigint", "WHERE id = $a AND number = $n", OVERWRITES},
+    {"UPDATE accounts SET note = 'paid', balance = $x::bigint", "WHERE number = $n", OVERWRITES},
     {"UPDATE accounts SET balance = $x", "WHERE id = $a RETURNING id, balance", OVERWRITES | RETURNS},
     {"UPDATE accounts SET balance = $x", "WHERE id = $a AND balance = $o", OVERWRITES | MAY_MISS},
     {"UPDATE accounts SET balance = $x", "WHERE id = $a AND balance <> $x", OVERWRITES | MAY_MISS},

@@ -22,7 +22,7 @@ static long resident_kilobytes(const Lockgate *proxy)
 static void await_commits(const Bank *bank, Lockgate *proxy, long count)
 {
     long goal = bank->committed + count;
-    for (double deadline = patience_deadline(); bank->committed < goal;) {
+    for (double deadline = patience_deadline(); bank->committed < goal && !bank->is_closing;) {
         child_assert_running(proxy->child);
         patience_spend(__FILE__, __LINE__, deadline, "the tellers to commit");
     }
@@ -56,6 +56,7 @@ static void the_books_stay_exact_through_a_storm(void **state)
     Postgres server = postgres_start((PostgresOptions){.settings = BANK_SERVER_SETTINGS});
     PGconn *admin = db_connect(server.port);
     bank_create_tables(admin);
+    bank_set_tripwire(admin, true);
     Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = RULES});
     Rounds rounds = rounds_plan("SOAK_SECONDS", QUICK_ROUNDS);
     unsigned long seed = rounds.seed;
@@ -66,7 +67,7 @@ static void the_books_stay_exact_through_a_storm(void **state)
     Buffer memory = {0};
 
     bank_open(&bank, admin, &dice);
-    while (rounds_next(&rounds)) {
+    while (!bank.is_closing && rounds_next(&rounds)) {
         for (int i = 0; i < TERMINATIONS; i++) {
             await_commits(&bank, &proxy, rounds.seconds ? LONG_COMMITS : QUICK_COMMITS);
             db_run(admin, "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity "

@@ -1,0 +1,70 @@
+/* Random concurrent histories of careless programs, over two instances with random rules. Whatever lockgate lets
+ * commit has to show in the balances. A seed fixes the rules and the tellers' dice, but not how their threads
+ * interleave. */
+#include "tests/integration/bank.h"
+#include "tests/support/support.h"
+
+enum { QUICK_ROUNDS = 8, HISTORIES_IN_A_ROUND = 2, TURNS = 30 };
+
+static Postgres server;
+static PGconn *admin;
+
+static void play_history(Branch branch, Dice *dice, BankAudit *audit)
+{
+    Bank bank = {.branch = branch, .turns = TURNS};
+    bank_open(&bank, admin, dice);
+    bank_close(&bank, admin, audit);
+}
+
+static void without_lockgate_the_balances_go_wrong(void **state)
+{
+    BankAudit audit = {0};
+    play_history((Branch){.ports = {server.port, server.port}}, &(Dice){1}, &audit);
+    if (audit.complaint)
+        FAIL("%s", audit.complaint);
+    assert_non_null(audit.difference);
+}
+
+static void play_round(unsigned long seed, BankAudit *audit)
+{
+    Dice dice = {seed};
+    Branch branch = {0};
+    LockgateOptions options = {.upstream_port = server.port, .rules = bank_choose_rules(&dice, &branch)};
+    /* lockgate remembers less about a table with a trigger, so every other round has none. */
+    bank_set_tripwire(admin, seed % 2);
+    Lockgate proxies[] = {lockgate_start(options), lockgate_start(options)};
+    branch.ports[0] = proxies[0].port;
+    branch.ports[1] = proxies[dice_roll(&dice, 2)].port;
+    for (int i = 0; i < HISTORIES_IN_A_ROUND; i++)
+        play_history(branch, &dice, audit);
+    FOR_EACH (proxy, proxies, COUNT_OF(proxies))
+        lockgate_stop(proxy);
+    bank_assert_exact(audit, seed, options.rules);
+}
+
+static void the_balances_equal_what_was_committed(void **state)
+{
+    BankAudit audit = {0};
+    Rounds rounds = rounds_plan("HISTORY_SECONDS", QUICK_ROUNDS);
+    while (rounds_next(&rounds))
+        play_round(rounds.seed, &audit);
+    print_message("%d histories, %ld transactions: %ld committed, with %ld overwrites; %ld errors\n",
+                  rounds.played * HISTORIES_IN_A_ROUND, audit.tally.played, audit.tally.committed,
+                  audit.tally.overwrites, audit.tally.failed);
+    /* Refusing every overwrite would keep the books too. */
+    assert_true(audit.tally.overwrites > audit.tally.played / 20);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(without_lockgate_the_balances_go_wrong),
+        cmocka_unit_test(the_balances_equal_what_was_committed),
+    };
+    server = postgres_start((PostgresOptions){.settings = BANK_SERVER_SETTINGS});
+    admin = db_connect(server.port);
+    bank_create_tables(admin);
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    PQfinish(admin);
+    return failures;
+}
