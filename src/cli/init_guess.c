@@ -76,6 +76,11 @@ bool guess_is_ledger(const SchemaTable *table)
     for (size_t i = 0; i < table->column_count; i++)
         if (says(table->columns[i].name, AS_A_WHOLE, "status,state,deleted at,processed at"))
             return false;
+    /* Django deletes from its admin log along with a user, and writes a model's name as one word. */
+    if (says(table->name, AS_A_WHOLE, "django admin log"))
+        return false;
+    if (says(table->name, AT_THE_END, "ledgerentry,ledgerline,journalentry,journalline,auditlog,auditentry"))
+        return true;
     if (says(table->name, ANYWHERE, "ledger,journal,audit") &&
         says(table->name, AT_THE_END, "entry,entries,line,lines,transaction,transactions,trail"))
         return true;

@@ -57,6 +57,15 @@ static void init_finds_counters_versions_ledgers_and_an_order(void **state)
     assert_lacks(rules, "catalog");
 }
 
+static void init_knows_the_names_that_django_gives(void **state)
+{
+    db_run(admin, "CREATE TABLE django_admin_log (id int); CREATE TABLE shop_ledgerentry (id int)");
+    const char *rules = init_that_passes_check("postgres");
+    assert_contains(rules, "  shop_ledgerentry:\n    append_only: true");
+    assert_contains(rules, "\n# outside_transaction: verify\n");
+    assert_lacks(rules, "django_admin_log");
+}
+
 static void init_passes_check_on_an_awkward_schema(void **state)
 {
     db_run(admin, "CREATE TABLE \"o.ther\".accounts (id int PRIMARY KEY, \"stock, \"\"left\"\"\" int);"
@@ -216,6 +225,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(init_finds_counters_versions_ledgers_and_an_order),
+        TEST(init_knows_the_names_that_django_gives),
         TEST(init_passes_check_on_an_awkward_schema),
         TEST(init_passes_check_on_an_empty_or_sql_ascii_database),
         TEST(check_without_a_database_gives_every_fault),
