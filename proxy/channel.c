@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -29,6 +30,17 @@ static void watch(Channel *channel)
         return;
     channel->watched = wanted;
     uv_poll_start(&channel->poll, wanted, on_poll);
+}
+
+/* send() and recv() without their two atomic operations for thread cancellation, which nothing here uses. */
+static ssize_t send_once(int fd, Text text)
+{
+    return syscall(SYS_sendto, fd, text.data, text.length, MSG_NOSIGNAL, NULL, 0);
+}
+
+static ssize_t receive_once(int fd, char *into, size_t room)
+{
+    return syscall(SYS_recvfrom, fd, into, room, 0, NULL, NULL);
 }
 
 /* Output */
@@ -80,7 +92,7 @@ static size_t write_socket(Channel *channel, Text first, Text second)
     struct iovec parts[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
     ssize_t size = second.length
                        ? sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
-                       : send(channel->fd, first.data, first.length, MSG_NOSIGNAL);
+                       : send_once(channel->fd, first);
     if (size < 0 && errno != EAGAIN && errno != EINTR)
         break_off(channel);
     return size < 0 ? 0 : (size_t)size;
@@ -179,6 +191,21 @@ static void flush(Channel *channel)
     else
         return;
     channel->backlog_sent = 0;
+}
+
+bool channel_send_taking(Channel *channel, Buffer *first, Text second)
+{
+    BacklogBudget *budget = channel->host->budget;
+    if (first->length <= LARGE_ADDITION || channel->backlog.data || channel->is_broken ||
+        atomic_load_explicit(&budget->used, memory_order_relaxed) + first->length > budget->limit)
+        return channel_send_both(channel, buffer_text(first), second);
+    atomic_fetch_add_explicit(&budget->used, first->length, memory_order_relaxed);
+    channel->backlog = *first;
+    *first = (Buffer){0};
+    bool is_kept = keep(channel, &channel->backlog, second);
+    flush(channel);
+    watch(channel);
+    return is_kept;
 }
 
 void channel_end_output(Channel *channel)
@@ -306,7 +333,7 @@ static bool receive(Channel *channel)
     ChannelHost *host = channel->host;
     bool is_scarce = atomic_load_explicit(&host->budget->used, memory_order_relaxed) >= host->budget->limit;
     size_t room = is_scarce || channel->is_secret ? SMALL_READ_SIZE : CHANNEL_READ_SIZE;
-    ssize_t size = recv(channel->fd, host->received, room, 0);
+    ssize_t size = receive_once(channel->fd, host->received, room);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (size <= 0)

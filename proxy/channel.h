@@ -72,6 +72,8 @@ void channel_pause(Channel *channel, bool is_paused);
 
 /* Sends one text after the other. False if there is no room to keep what has to wait: that breaks the channel. */
 bool channel_send_both(Channel *channel, Text first, Text second);
+/* The same, but a large `first` is taken over instead of copied, which leaves that buffer empty. */
+bool channel_send_taking(Channel *channel, Buffer *first, Text second);
 /* Sends a buffer's contents and frees it. A buffer that has failed breaks the channel. */
 void channel_send_buffer(Channel *channel, Buffer *buffer);
 /* Tells the peer that nothing more will come, unless something is still waiting. */

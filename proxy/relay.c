@@ -26,7 +26,7 @@ static bool send_outlet(Channel *channel, Outlet *outlet)
 {
     if (!outlet_length(outlet))
         return true;
-    bool is_kept = channel_send_both(channel, buffer_text(&outlet->made), outlet->passed);
+    bool is_kept = channel_send_taking(channel, &outlet->made, outlet->passed);
     outlet_clear(outlet);
     return is_kept;
 }
