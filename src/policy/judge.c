@@ -215,7 +215,8 @@ static Need try_case(Case *subject)
         return judge_commit_after_error(subject);
     if (warden->predicted.status == TRANSACTION_FAILED && !warden->is_unsure)
         return NEED_NOTHING;
-    if (kind == STATEMENT_SAVEPOINT && BUFFER_COUNT(&warden->savepoints, Savepoint) >= MOST_SAVEPOINTS)
+    if (kind == STATEMENT_SAVEPOINT && BUFFER_COUNT(&warden->savepoints, Savepoint) >= MOST_SAVEPOINTS &&
+        !warden_awaits_boundary(warden))
         case_refuse(subject, (Verdict){.rule = RULE_LIMIT,
                                        .sqlstate = "54000",
                                        .word = word_plainly,
@@ -265,7 +266,7 @@ bool warden_look_ahead(Warden *warden, const Statement *statement)
         PlanContext context = warden_plan_context(warden);
         find_plan(warden, statement->shape, facts, &context);
     }
-    return !facts->setting_count && !facts->changes_schema && !facts->makes_temporary &&
+    return !settings_may_matter(facts) && !facts->changes_schema && !facts->makes_temporary &&
            facts->kind != STATEMENT_DISCARD_ALL && facts->kind != STATEMENT_ROLLBACK_TO;
 }
 

@@ -89,6 +89,8 @@ void learn_locks(Warden *warden, Run *run, int64_t rows);
 Coverage learn_coverage(const Run *run, const Use *use);
 void learn_locked_row(Warden *warden, const Run *run, const Use *use, const Key *key, const RowKey *row, LockMode mode);
 void learn_inserted_row(Warden *warden, const Run *run, const Use *use, uint64_t row);
+/* Whether it may change a setting that lockgate follows. */
+bool settings_may_matter(const Facts *facts);
 /* Fills in the run's settings from the statement's constants. */
 void settings_resolve(Case *subject);
 

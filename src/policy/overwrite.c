@@ -83,11 +83,10 @@ static void weigh_sighting(const Warden *warden, const Target *target, const Tra
     evidence->sighting = has_comparable_value(warden, change, sighting) ? sighting : NULL;
 }
 
-/* A write with no equality in its WHERE is not taken for the rows of a read by unique key. */
+/* A write of the whole table is not taken for the rows of a read by unique key. */
 static bool is_narrow(const Access *access)
 {
-    bool is_current_of = access->has_other_conditions && !access->tested.count;
-    return access->condition_count || access->inserts || is_current_of;
+    return access->condition_count || access->inserts || access->has_other_conditions || access->tested.count;
 }
 
 static bool locks_table_itself(const Run *run, const Target *written)
@@ -214,17 +213,21 @@ static bool may_change(const Hearing *hearing, const Tracked *change, const Evid
 static void add_check(Hearing *hearing, const Tracked *change, const RowKey *row, const Evidence *evidence,
                       Outcome outcome)
 {
+    const Target *target = hearing->use->target;
     Check check = {.row = row,
                    .change = change,
                    .spares_covered_rows = evidence->may_be_covered,
                    .spares_own_rows = evidence->may_be_written && is_relative(change),
-                   .verdict = verdict_on(hearing->use->target, change, evidence)};
+                   .verdict = verdict_on(target, change, evidence)};
     if (outcome == OUTCOME_VERIFY_INSERTED) {
         check.kind = CHECK_INSERTED;
     } else if (outcome == OUTCOME_REFUSE && evidence->may_be_covered) {
         check.kind = CHECK_COVERED;
     } else {
         check.sighting = *evidence->sighting;
+        check.sighting.is_partial |=
+            !target->lookup.is_unique &&
+            memory_has_inserted(&hearing->subject->warden->memory, target->id, check.sighting.serial);
         check.verdict.rule = RULE_STALE_WRITE;
         check.verdict.sqlstate = "40001";
         check.verdict.word = word_stale;

@@ -150,6 +150,16 @@ static SettingName setting_named(Value name)
     return SETTING_IRRELEVANT;
 }
 
+bool settings_may_matter(const Facts *facts)
+{
+    FOR_EACH (change, facts->settings, facts->setting_count) {
+        if (change->name.kind != OPERAND_WORD ||
+            setting_named((Value){.bytes = text_of(change->name.word)}) != SETTING_IRRELEVANT)
+            return true;
+    }
+    return false;
+}
+
 static bool read_value(SettingUpdate *update, Text text)
 {
     uint32_t milliseconds = 0;

@@ -332,6 +332,12 @@ bool memory_may_have_written(const Memory *memory, uint64_t table, uint64_t kind
            written_by_other_key_at(memory, table, EVERY_COLUMN, kind) > sighting->serial;
 }
 
+bool memory_has_inserted(const Memory *memory, uint64_t table, uint64_t since)
+{
+    const MemoryNote *found = find_note(memory, table, INSERTED_ROWS);
+    return found && found->note.written_at > since;
+}
+
 void memory_note_outdated(Memory *memory, uint64_t table, uint64_t column, uint64_t serial)
 {
     change_note(memory, table, column, serial)->outdated_at = serial;

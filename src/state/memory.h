@@ -97,6 +97,8 @@ bool memory_is_protected(const Memory *memory, const Sighting *sighting);
 void memory_note_write(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, uint64_t serial);
 void memory_note_write_anywhere(Memory *memory, uint64_t serial);
 bool memory_may_have_written(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting);
+/* Whether a write of INSERTED_ROWS was noted after this statement. */
+bool memory_has_inserted(const Memory *memory, uint64_t table, uint64_t since);
 void memory_note_outdated(Memory *memory, uint64_t table, uint64_t column, uint64_t serial);
 bool memory_is_outdated(const Memory *memory, uint64_t table, const Sighting *sighting);
 
