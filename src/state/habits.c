@@ -61,7 +61,8 @@ static void store(Habits *habits, size_t place, Habit habit)
 bool habits_locks_read(const Habits *habits, uint64_t shape, bool is_guarded)
 {
     size_t place = 0;
-    return is_guarded != load(habits, shape, &place).is_switched;
+    bool is_switched = load(habits, shape, &place).is_switched != 0U;
+    return is_guarded != is_switched;
 }
 
 static bool is_over_a_tenth(unsigned part, unsigned whole)

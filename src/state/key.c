@@ -296,6 +296,8 @@ KeyOrder sort_key_compare(const SortKey *left, const SortKey *right)
             return ORDER_UNKNOWN;
         Text left_part = wire_read_bytes(&lefts, wire_read_unsigned(&lefts, 1));
         Text right_part = wire_read_bytes(&rights, wire_read_unsigned(&rights, 1));
+        if (!left_part.data || !right_part.data)
+            return ORDER_UNKNOWN;
         if (text_equals(left_part, right_part))
             continue;
         if (sorting == SORTS_AS_NUMBER)

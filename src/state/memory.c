@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
@@ -157,6 +158,7 @@ static size_t row_size(size_t count)
 
 static void drop_row(Memory *memory, MemoryRow *row)
 {
+    assert((row == memory->rows) == !row->hh.prev);
     HASH_DELETE(hh, memory->rows, row);
     memory->size -= row_size(row->count);
     free(row);
