@@ -53,14 +53,6 @@ static size_t character_length(Encoding encoding, Text text, size_t at)
     return length < left ? length : left;
 }
 
-size_t encoding_count_characters(Encoding encoding, Text text)
-{
-    size_t count = 0;
-    for (size_t at = 0; at < text.length; at += character_length(encoding, text, at))
-        count++;
-    return count;
-}
-
 static bool is_ascii(Text text)
 {
     uint64_t seen = 0;
@@ -72,6 +64,22 @@ static bool is_ascii(Text text)
     for (; at < text.length; at++)
         seen |= (unsigned char)text.data[at];
     return (seen & 0x8080808080808080U) == 0;
+}
+
+size_t encoding_count_characters(Encoding encoding, Text text)
+{
+    enum { STRIDE = 64 };
+    size_t count = 0;
+    for (size_t at = 0; at < text.length;) {
+        size_t end = text.length - at > STRIDE ? at + STRIDE : text.length;
+        if (is_ascii(text_slice(text, at, end))) {
+            count += end - at;
+            at = end;
+        }
+        for (; at < end; at += character_length(encoding, text, at))
+            count++;
+    }
+    return count;
 }
 
 Text encoding_mask(Encoding encoding, Text text, Buffer *storage)
