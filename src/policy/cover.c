@@ -67,7 +67,7 @@ bool cover_is_writable(const Case *subject, const Target *target)
 
 void cover_put_test(PreludeWriter *writer, const Tracked *change)
 {
-    const Warden *warden = writer->subject->warden;
+    Warden *warden = writer->subject->warden;
     const Column *columns[MOST_COVERED_PARTS];
     prelude_put(writer, "false");
     FOR_EACH_COVERED (row, &warden->trail) {

@@ -180,7 +180,37 @@ static void break_cycle(Case *subject, const Holder *holder)
     case_note(subject, verdict);
 }
 
-static Need ask(Case *subject)
+/* Any order of all tables will do, as long as every session uses the same. */
+static bool is_on_earlier_table(const Step *step, const Claim *claim)
+{
+    if (step->rank != claim->rank)
+        return step->rank && (!claim->rank || step->rank < claim->rank);
+    return step->table < claim->table;
+}
+
+/* Whether it asks for one row at most, and that surely comes after all that the transaction has. */
+static bool is_in_order(const Warden *warden, const Run *run, const Claim *claims, size_t count)
+{
+    const LockModes shared = LOCK_BIT(LOCK_KEY_SHARE) | LOCK_BIT(LOCK_SHARE) | LOCK_BIT(LOCK_TABLE_SHARE) |
+                             LOCK_BIT(LOCK_TABLE_SHARE_ROW_EXCLUSIVE) | LOCK_BIT(LOCK_TABLE_EXCLUSIVE);
+    LockModes modes = warden->locks.modes;
+    FOR_EACH (request, run->requests, run->request_count)
+        modes |= LOCK_BIT(request->mode);
+    if ((modes & shared) || warden->locks.is_full || count > 1)
+        return false;
+    if (count && (claims->has_hidden_rows || !claims->use || claims->use->rows.count > 1))
+        return false;
+    FOR_EACH_STEP (step, &warden->trail) {
+        if (!count || !claims->lowest.length || is_on_earlier_table(step, claims))
+            continue;
+        if (step->table != claims->table || step->has_hidden_rows ||
+            sort_key_compare(&claims->lowest, &step->highest) != ORDER_AFTER)
+            return false;
+    }
+    return true;
+}
+
+static Need ask(Case *subject, const Claim *claims, size_t count)
 {
     Warden *warden = subject->warden;
     Run *run = subject->run;
@@ -189,10 +219,11 @@ static Need ask(Case *subject)
     bool may_wait = waiting_target(run, true) || waiting_target(run, false);
     /* Its table and one row are not enough for a cycle: it holds nothing that another could be waiting for. */
     bool may_close_cycle = may_wait && (locks->entries || run->request_count > 2) && case_is_enforced(subject) &&
-                           (locks->is_waiter || is_followed(run));
+                           (locks->is_followed || is_followed(run));
     waits_introduce(waits, locks);
     if (may_close_cycle) {
-        Holder holder = waits_ask(waits, locks, run->requests, run->request_count, run->serial, run->shape);
+        Holder holder = waits_ask(waits, locks, run->requests, run->request_count, run->serial, run->shape,
+                                  is_in_order(warden, run, claims, count));
         if (!holder.session)
             return NEED_NOTHING;
         if (locks->awaited.length)
@@ -254,7 +285,7 @@ Need judge_lock_order(Case *subject)
     }
     if (run->is_refused)
         return NEED_NOTHING;
-    Need need = ask(subject);
+    Need need = ask(subject, claims, count);
     FOR_EACH (claim, claims, need == NEED_NOTHING ? count : 0) {
         claim_record(warden, run, claim);
         if (claim->is_ours && claim->use->skips_taken_rows)

@@ -107,7 +107,7 @@ static Evidence gather(const Case *subject, const Target *target, const Tracked 
     LockState lock = row ? locks_find(&warden->locks, row->id) : (LockState){0};
     Evidence evidence = {.is_inserted = (lock.held & LOCK_BIT(LOCK_INSERTED)) != 0,
                          .is_due = warden_awaits(warden, lock.asked_at)};
-    const Sighting *sighting = row ? memory_find(memory, row->id, change->id) : NULL;
+    const Sighting *sighting = row ? memory_find(&subject->warden->memory, row->id, change->id) : NULL;
     if (sighting)
         weigh_sighting(warden, target, change, sighting, &evidence);
     if (evidence.is_protected)

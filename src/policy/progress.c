@@ -147,6 +147,7 @@ static void close_transaction(Warden *warden, bool commits)
     else if (warden->confirmed.has_changed_schema)
         atomic_fetch_add(&shared->schema_generations[warden->database_slot], 1);
     memory_end_transaction(&warden->memory, warden->answered);
+    memory_expire(&warden->memory, warden->now - MIN(warden->now, warden->policy->read_window * UINT64_C(1000)));
     waits_leave(&shared->waits, &warden->locks);
     locks_release_from(&warden->locks, 0);
     trail_finish(&warden->trail, &shared->habits, warden->now);

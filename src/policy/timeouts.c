@@ -126,7 +126,7 @@ static uint64_t idle_deadline(const Warden *warden, bool is_idle)
 static uint64_t forgetting_time(const Warden *warden)
 {
     enum { SHORTEST_WAIT = 1000 };
-    bool has_memories = warden->memory.rows || warden->memory.notes;
+    bool has_memories = warden->memory.rows || warden->memory.recent.newest || warden->memory.notes;
     return after(warden->active_at, has_memories ? MAX(warden->policy->read_window, SHORTEST_WAIT) : 0);
 }
 

@@ -100,6 +100,7 @@ static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, Shape
         DL_DELETE(locks->by_change, entry);
     }
     entry->state.asked |= LOCK_BIT(request.mode);
+    locks->modes |= LOCK_BIT(request.mode);
     entry->since[request.mode] = serial;
     uint64_t latest = locks->by_change ? locks->by_change->prev->changed_at : 0;
     entry->changed_at = serial > latest ? serial : latest;
@@ -213,6 +214,7 @@ void locks_release_from(Locks *locks, uint64_t serial)
         drop_if_unused(locks, entry);
     }
     locks->is_full &= serial != 0;
+    locks->modes = serial ? locks->modes : 0;
     if (locks->awaited.capacity > KEPT_AWAITED_SIZE)
         buffer_free(&locks->awaited);
     pthread_mutex_unlock(&locks->mutex);

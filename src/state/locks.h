@@ -76,14 +76,16 @@ typedef struct Locks {
     pthread_mutex_t mutex;
     uint64_t session;
     struct LockEntry *entries, *by_change;
-    bool is_full;   /* more were taken than are listed */
-    Buffer awaited; /* AwaitedLock: asked for and not yet answered, in the order that the server will take them */
+    LockModes modes; /* all that this transaction has asked for */
+    bool is_full;    /* more were taken than are listed */
+    Buffer awaited;  /* AwaitedLock: asked for and not yet answered, in the order that the server will take them */
     size_t awaited_start, places;
     atomic_bool is_waiting;
 
     /* Belong to waits.c. */
-    struct Locks *prev, *next, *waiter_prev, *waiter_next;
-    bool is_known, is_waiter;
+    struct Locks *prev, *next;
+    bool is_known, is_stray;
+    atomic_bool is_followed; /* this transaction has come to waits_ask() */
     uint64_t visit;
 } Locks;
 

@@ -3,12 +3,9 @@
 #include "base/hash.h"
 
 #include <assert.h>
-#include <endian.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-enum { MOST_JOURNAL_ENTRIES = 32768, MOST_NOTES = 4096, KEPT_JOURNAL_SIZE = 1024 };
+enum { MOST_JOURNAL_ENTRIES = 32768, MOST_NOTES = 4096, KEPT_JOURNAL_SIZE = 1024, RECENT_BUDGET = 512 << 10 };
 
 typedef struct MemoryRow {
     UT_hash_handle hh; /* also keeps the rows in the order they were last seen */
@@ -37,40 +34,6 @@ typedef struct {
 typedef struct {
     uint64_t from, to;
 } SerialRange;
-
-static void digest_value(Text bytes, bool is_binary, unsigned char *digest)
-{
-    uint32_t length = htobe32((uint32_t)bytes.length);
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL) ||
-        !EVP_DigestUpdate(context, &length, is_binary ? sizeof length : 0) ||
-        !EVP_DigestUpdate(context, bytes.data, bytes.length) || !EVP_DigestFinal_ex(context, digest, NULL))
-        memset(digest, 0, SIGHTING_BYTES); /* matches no value, so the write is refused */
-    EVP_MD_CTX_free(context);
-}
-
-void sighting_set_value(Sighting *sighting, Value field)
-{
-    static const SeenForm FORMS[] = {[VALUE_UNKNOWN] = SEEN_NO_VALUE,
-                                     [VALUE_NULL] = SEEN_NULL,
-                                     [VALUE_TEXT] = SEEN_TEXT,
-                                     [VALUE_BINARY] = SEEN_BINARY};
-    sighting->form = (uint8_t)FORMS[field.form];
-    sighting->is_digest = field.bytes.length > SIGHTING_BYTES;
-    sighting->length = (uint8_t)MIN(field.bytes.length, SIGHTING_BYTES);
-    if (sighting->is_digest)
-        digest_value(field.bytes, field.form == VALUE_BINARY, (unsigned char *)sighting->bytes);
-    else if (field.bytes.length)
-        memcpy(sighting->bytes, field.bytes.data, field.bytes.length);
-}
-
-void sighting_digest(const Sighting *sighting, unsigned char digest[SIGHTING_BYTES])
-{
-    if (sighting->is_digest)
-        memcpy(digest, sighting->bytes, SIGHTING_BYTES);
-    else
-        digest_value((Text){sighting->bytes, sighting->length}, sighting->form == SEEN_BINARY, digest);
-}
 
 /* Ids are hashes already. */
 static MemoryRow *find_row(const Memory *memory, uint64_t id)
@@ -246,9 +209,28 @@ static void replace(Memory *memory, uint64_t row, Sighting *old, Sighting new)
     *old = new;
 }
 
-const Sighting *memory_find(const Memory *memory, uint64_t row, uint64_t column)
+static void index_row(void *context, uint64_t table, uint64_t row, const Sighting *sightings, size_t count)
 {
-    const Sighting *sighting = find_sighting(find_row(memory, row), column);
+    MemoryRow *stored = make_room(context, table, row, sightings, count);
+    FOR_EACH (sighting, sightings, count)
+        replace(context, row, find_sighting(stored, sighting->column), *sighting);
+}
+
+static void catch_up(Memory *memory)
+{
+    if (memory->recent.used)
+        recent_drain(&memory->recent, index_row, memory);
+}
+
+static MemoryRow *find_latest(Memory *memory, uint64_t row)
+{
+    catch_up(memory);
+    return find_row(memory, row);
+}
+
+const Sighting *memory_find(Memory *memory, uint64_t row, uint64_t column)
+{
+    const Sighting *sighting = find_sighting(find_latest(memory, row), column);
     return sighting && sighting->serial ? sighting : NULL;
 }
 
@@ -256,21 +238,30 @@ size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting
 {
     if (!count)
         return 0;
-    MemoryRow *stored = make_room(memory, table, row, sightings, count);
-    FOR_EACH (sighting, sightings, count)
-        replace(memory, row, find_sighting(stored, sighting->column), *sighting);
-    return row_size(stored->count);
+    if (sightings->is_own || sightings->locked_at) {
+        catch_up(memory);
+        index_row(memory, table, row, sightings, count);
+        return row_size(count);
+    }
+    recent_add(&memory->recent, table, row, sightings, count);
+    if (memory->recent.size > RECENT_BUDGET) {
+        while (memory->rows)
+            evict_oldest(memory);
+        recent_drop_oldest(&memory->recent);
+    }
+    return row_size(count);
 }
 
 void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t serial)
 {
-    Sighting *sighting = find_sighting(find_row(memory, row), column);
+    Sighting *sighting = find_sighting(find_latest(memory, row), column);
     if (sighting && !memory_is_protected(memory, sighting))
         sighting->locked_at = serial;
 }
 
 void memory_withdraw(Memory *memory, uint64_t serial)
 {
+    catch_up(memory);
     for (MemoryRow *row = memory->rows; row; row = row->hh.next) {
         FOR_EACH (sighting, row->sightings, row->count) {
             if (sighting->serial != serial || sighting->is_own || sighting->novelty == NOVELTY_SAME)
@@ -285,14 +276,14 @@ void memory_withdraw(Memory *memory, uint64_t serial)
 
 void memory_refute(Memory *memory, uint64_t row, uint64_t column)
 {
-    Sighting *sighting = find_sighting(find_row(memory, row), column);
+    Sighting *sighting = find_sighting(find_latest(memory, row), column);
     if (sighting)
         sighting->is_refuted = true;
 }
 
 void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial)
 {
-    MemoryRow *stored = find_row(memory, row);
+    MemoryRow *stored = find_latest(memory, row);
     for (size_t i = 0; stored && i < stored->count; i++) {
         Sighting *old = &stored->sightings[i];
         replace(memory, row, old, (Sighting){.column = old->column, .serial = serial, .is_own = true});
@@ -381,8 +372,26 @@ const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, 
     return coverage && is_in_force(memory, coverage->serial) && !has_kind(coverage, kind) ? coverage : NULL;
 }
 
+static bool is_older(const MemoryRow *row, uint64_t time)
+{
+    FOR_EACH (sighting, row->sightings, row->count) {
+        if (sighting->time >= time)
+            return false;
+    }
+    return true;
+}
+
+void memory_expire(Memory *memory, uint64_t time)
+{
+    while (memory->rows && is_older(memory->rows, time))
+        drop_row(memory, memory->rows);
+    while (memory->recent.oldest_time && memory->recent.oldest_time < time)
+        recent_drop_oldest(&memory->recent);
+}
+
 void memory_forget_all(Memory *memory)
 {
+    recent_free(&memory->recent);
     while (memory->rows)
         drop_row(memory, memory->rows);
     MemoryNote *note = memory->notes;
@@ -413,6 +422,8 @@ void memory_roll_back(Memory *memory, uint64_t from, uint64_t to)
 {
     if (memory->is_journal_full)
         memory_forget_all(memory);
+    if (memory->journal.length)
+        catch_up(memory);
     const JournalEntry *entries = BUFFER_ITEMS(&memory->journal, JournalEntry);
     size_t count = BUFFER_COUNT(&memory->journal, JournalEntry);
     while (count && entries[count - 1].serial >= from)

@@ -10,50 +10,12 @@
 #define LOCKGATE_STATE_MEMORY_H
 
 #include "base/buffer.h"
-#include "wire/value.h"
+#include "state/recent.h"
 
-enum { MEMORY_BUDGET = 2 << 20, SIGHTING_BYTES = 32, MOST_KINDS = 4 };
+enum { MEMORY_BUDGET = 2 << 20, MOST_KINDS = 4 };
 
 /* Stand in for a column's id, to note something of whole rows. */
 enum { EVERY_COLUMN = 1, INSERTED_ROWS = 2 };
-
-typedef enum {
-    SEEN_NO_VALUE, /* the column was used, or changed by this connection, but its value was not on the wire */
-    SEEN_NULL,
-    SEEN_TEXT,
-    SEEN_BINARY,
-    SEEN_WRITTEN, /* the text that this connection stored, before the column rounded it */
-} SeenForm;
-
-/* How a value relates to the one that the connection had been shown before. */
-typedef enum {
-    NOVELTY_FIRST,
-    NOVELTY_SAME,
-    NOVELTY_CHANGED,
-    NOVELTY_MISSED, /* changed, but its statement failed: the application still has the old one */
-} Novelty;
-
-typedef struct {
-    uint64_t column;
-    uint64_t serial; /* 0: nothing is known */
-    uint64_t time;
-    uint64_t shape;     /* of the statement */
-    uint64_t locked_at; /* since when no other transaction can have changed it unnoticed; 0: never */
-    uint8_t form;       /* a SeenForm */
-    uint8_t length;
-    bool is_digest;    /* the value was long, and `bytes` is what sighting_digest() gives */
-    bool is_own;       /* it shows a write of this connection's */
-    bool follows_read; /* an own write that rested on a read */
-    bool is_refuted;   /* a write that rested on it was refused */
-    bool is_partial;   /* it is of some of the rows that a condition matches */
-    uint8_t novelty;   /* a Novelty */
-    char bytes[SIGHTING_BYTES];
-} Sighting;
-
-/* Sets the form and bytes from a result field. */
-void sighting_set_value(Sighting *sighting, Value field);
-/* SHA-256 of the text, or of the binary form behind its length word. */
-void sighting_digest(const Sighting *sighting, unsigned char digest[SIGHTING_BYTES]);
 
 /* The protected reads of one column in this transaction. */
 typedef struct {
@@ -72,6 +34,7 @@ typedef struct {
 
 typedef struct {
     struct MemoryRow *rows;
+    RecentReads recent; /* newer than all the rows; indexed when someone first looks for one */
     struct MemoryNote *notes;
     size_t size;
     uint64_t transaction_start; /* serials below this are of earlier transactions */
@@ -82,7 +45,7 @@ typedef struct {
     Buffer undone; /* the ranges of serials that ROLLBACK TO took back */
 } Memory;
 
-const Sighting *memory_find(const Memory *memory, uint64_t row, uint64_t column);
+const Sighting *memory_find(Memory *memory, uint64_t row, uint64_t column);
 /* Keeps whichever is newer, column by column. Gives the bytes that the row takes. */
 size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);
 /* The row is locked now, and was found to hold the value seen. */
@@ -109,6 +72,8 @@ const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, 
 /* Takes back the writes and locks of the statements `from` to `to`. What was read stays. */
 void memory_roll_back(Memory *memory, uint64_t from, uint64_t to);
 void memory_end_transaction(Memory *memory, uint64_t last_serial);
+/* Between transactions: lets go of what was seen before this time. */
+void memory_expire(Memory *memory, uint64_t time);
 void memory_forget_all(Memory *memory);
 void memory_free(Memory *memory);
 

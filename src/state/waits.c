@@ -22,6 +22,7 @@ void waits_init(Waits *waits)
 
 void waits_free(Waits *waits)
 {
+    buffer_free(&waits->waiting);
     pthread_mutex_destroy(&waits->mutex);
 }
 
@@ -37,12 +38,10 @@ void waits_introduce(Waits *waits, Locks *locks)
 
 void waits_leave(Waits *waits, Locks *locks)
 {
-    if (!locks->is_waiter)
-        return;
-    pthread_mutex_lock(&waits->mutex);
-    DL_DELETE2(waits->waiters, locks, waiter_prev, waiter_next);
-    locks->is_waiter = false;
-    pthread_mutex_unlock(&waits->mutex);
+    atomic_store_explicit(&locks->is_followed, false, memory_order_relaxed);
+    if (locks->is_stray)
+        atomic_fetch_sub(&waits->strays, 1);
+    locks->is_stray = false;
 }
 
 void waits_forget(Waits *waits, Locks *locks)
@@ -77,8 +76,9 @@ static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reac
 
 static void reach_blockers(Waits *waits, const LockRequest *requests, size_t count, const size_t *first, Buffer *found)
 {
-    for (Locks *other = waits->waiters; other; other = other->waiter_next) {
-        if (other->visit == waits->visit || !atomic_load_explicit(&other->is_waiting, memory_order_relaxed))
+    FOR_EACH (waiting, BUFFER_ITEMS(&waits->waiting, Reached), BUFFER_COUNT(&waits->waiting, Reached)) {
+        Locks *other = waiting->locks;
+        if (other->visit == waits->visit)
             continue;
         Reached reached = {.locks = other};
         pthread_mutex_lock(&other->mutex);
@@ -117,12 +117,23 @@ static void name_holder(Holder *holder, Locks *locks, uint64_t what)
     pthread_mutex_unlock(&locks->mutex);
 }
 
+static void list_waiting(Waits *waits)
+{
+    buffer_clear(&waits->waiting);
+    for (Locks *other = waits->known; other; other = other->next) {
+        Reached waiting = {.locks = other};
+        if (atomic_load(&other->is_followed) && atomic_load(&other->is_waiting))
+            BUFFER_PUSH(&waits->waiting, waiting);
+    }
+}
+
 /* Breadth first, from the asker's requests back to the asker. Its own unanswered locks count as held. */
 static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests, size_t count)
 {
     Holder holder = {0};
     Buffer found = {0};
     asker->visit = ++waits->visit;
+    list_waiting(waits);
     reach_blockers(waits, requests, count < MOST_FOLLOWED ? count : MOST_FOLLOWED, NULL, &found);
     for (size_t next = 0; !holder.session && next < BUFFER_COUNT(&found, Reached); next++) {
         Reached reached = BUFFER_ITEMS(&found, Reached)[next];
@@ -140,16 +151,35 @@ static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests
     return holder;
 }
 
-Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape)
+/* It shows its wait and then looks for strays, while a stray shows itself and then looks for waits. So of two that come
+ * at once, at least one sees the other. */
+static bool ask_among_orderly(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial,
+                              Shape *shape)
 {
+    if (locks->awaited.length || atomic_load_explicit(&waits->strays, memory_order_relaxed))
+        return false;
+    locks_ask(locks, requests, count, serial, shape, true);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!atomic_load(&waits->strays))
+        return true;
+    locks_stop_waiting(locks, serial);
+    return false;
+}
+
+Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape,
+                 bool is_in_order)
+{
+    atomic_store_explicit(&locks->is_followed, true, memory_order_relaxed);
+    if (is_in_order && ask_among_orderly(waits, locks, requests, count, serial, shape))
+        return (Holder){0};
+    if (!is_in_order && !locks->is_stray) {
+        locks->is_stray = true;
+        atomic_fetch_add(&waits->strays, 1);
+    }
     pthread_mutex_lock(&waits->mutex);
     Holder holder = find_cycle(waits, locks, requests, count);
-    if (!holder.session) {
+    if (!holder.session)
         locks_ask(locks, requests, count, serial, shape, true);
-        if (!locks->is_waiter)
-            DL_APPEND2(waits->waiters, locks, waiter_prev, waiter_next);
-        locks->is_waiter = true;
-    }
     pthread_mutex_unlock(&waits->mutex);
     return holder;
 }

@@ -1,8 +1,9 @@
 /* Who waits for whom, over all the sessions of this process.
  *
- * Only a transaction that both has a lock and wants another can be part of a deadlock, so only those come here: one
- * that locks a single row never touches the shared mutex after its connection's first. The graph is not stored. It is
- * read from the sessions' own Locks, which bounds its memory by theirs.
+ * The graph is not stored. It is read from the sessions' own Locks, which bounds its memory by theirs.
+ *
+ * Transactions that all climb one order cannot deadlock, so a cycle needs a *stray*: one that has asked for a lock not
+ * known to come after all that it has. While there is none, nobody searches, and the shared mutex is not taken.
  *
  * A cycle is found by the request that closes it. What is not guaranteed: locks that the wire does not show (those of
  * triggers, of rows not known by key, of other instances) are no edges, and a deadlock through one is left to the
@@ -16,7 +17,9 @@ enum { LONGEST_HOLDER_STATEMENT = 1024 };
 
 typedef struct {
     pthread_mutex_t mutex;
-    Locks *known, *waiters;
+    Locks *known;
+    Buffer waiting; /* scratch space of the search */
+    atomic_size_t strays;
     uint64_t visit;
 } Waits;
 
@@ -34,7 +37,8 @@ void waits_forget(Waits *waits, Locks *locks);
 
 /* Asks for the locks as locks_ask() does, unless waiting for them would close a cycle. Then it asks for nothing, and
  * gives the session that is in the way. Call waits_leave() when the transaction ends. */
-Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape);
+Holder waits_ask(Waits *waits, Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape,
+                 bool is_in_order);
 void waits_leave(Waits *waits, Locks *locks);
 
 /* Another session that holds one of these. It looks at every session, so it is for after a failure. */

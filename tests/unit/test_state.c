@@ -85,7 +85,7 @@ static void see(Memory *memory, uint64_t row, const char *text, Sighting sightin
     memory_store(memory, TABLE, row, &sighting, 1);
 }
 
-static const char *seen(const Memory *memory, uint64_t row)
+static const char *seen(Memory *memory, uint64_t row)
 {
     const Sighting *sighting = memory_find(memory, row, COLUMN);
     return sighting ? kept((Text){sighting->bytes, sighting->length}) : "nothing";
@@ -138,6 +138,35 @@ static void memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count
     memory_free(&memory);
 }
 
+static void a_read_that_is_pushed_out_takes_older_values_of_its_row_with_it(void **state)
+{
+    enum { ROWS = 50000 };
+    Memory memory = {0};
+    see(&memory, ROW, "10", (Sighting){.serial = 1});
+    assert_string_equal(seen(&memory, ROW), "10");
+    see(&memory, ROW, "7", (Sighting){.serial = 2});
+    for (uint64_t row = 1; row <= ROWS; row++)
+        see(&memory, ROW + row, "1", (Sighting){.serial = 3});
+    assert_in_range(memory.recent.size, 1, MEMORY_BUDGET);
+    assert_string_equal(seen(&memory, ROW), "nothing");
+    assert_string_equal(seen(&memory, ROW + ROWS), "1");
+    memory_free(&memory);
+}
+
+static void expiry_frees_old_reads_and_keeps_new_ones(void **state)
+{
+    Memory memory = {0};
+    for (uint64_t time = 1; time <= 2000; time++)
+        see(&memory, time, "1", (Sighting){.serial = time, .time = time});
+    memory_expire(&memory, 1500);
+    assert_string_equal(seen(&memory, 1), "nothing");
+    assert_string_equal(seen(&memory, 1500), "1");
+    memory_expire(&memory, 1900);
+    assert_string_equal(seen(&memory, 1899), "nothing");
+    assert_string_equal(seen(&memory, 1900), "1");
+    memory_free(&memory);
+}
+
 static void a_write_casts_doubt_only_on_rows_known_by_another_key(void **state)
 {
     Memory memory = {0};
@@ -181,16 +210,18 @@ static void only_the_request_that_closes_a_cycle_is_stopped(void **state)
     waits_init(&waits);
     for (uint64_t i = 0; i < SESSIONS; i++) {
         locks_init(&locks[i], i + 1);
+        waits_introduce(&waits, &locks[i]);
         locks_hold(&locks[i], (LockRequest){ROW + i, LOCK_NO_KEY_UPDATE}, 1, shape);
     }
     for (uint64_t i = 0; i + 1 < SESSIONS; i++)
-        assert_int_equal(waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, LOCK_UPDATE}, 1, 2, shape).session,
-                         0);
+        assert_int_equal(
+            waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, LOCK_UPDATE}, 1, 2, shape, true).session, 0);
+    assert_int_equal(waits.visit, 0); /* requests in order made no search */
     Locks *last = &locks[SESSIONS - 1];
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 2, shape).session, 1);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_KEY_SHARE}, 1, 2, shape).session, 0);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 2, shape, false).session, 1);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_KEY_SHARE}, 1, 2, shape, false).session, 0);
     locks_stop_waiting(&locks[2], 2);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 3, shape).session, 0);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 3, shape, false).session, 0);
     for (size_t i = 0; i < SESSIONS; i++) {
         waits_forget(&waits, &locks[i]);
         locks_free(&locks[i]);
@@ -245,6 +276,8 @@ int main(void)
         cmocka_unit_test(a_rollback_takes_back_writes_and_locks_but_not_reads),
         cmocka_unit_test(a_failed_read_leaves_only_what_was_known),
         cmocka_unit_test(memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count),
+        cmocka_unit_test(a_read_that_is_pushed_out_takes_older_values_of_its_row_with_it),
+        cmocka_unit_test(expiry_frees_old_reads_and_keeps_new_ones),
         cmocka_unit_test(a_write_casts_doubt_only_on_rows_known_by_another_key),
         cmocka_unit_test(only_a_conflicting_strengthening_is_an_upgrade),
         cmocka_unit_test(a_rollback_frees_just_the_modes_taken_since),
