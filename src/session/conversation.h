@@ -90,7 +90,8 @@ struct Session {
     bool needs_flush; /* the server may be sitting on replies */
     size_t copies_due;
     bool is_copying_in;
-    char status; /* of the latest ReadyForQuery */
+    uint8_t failed_timeouts; /* attempts in a row to set lock_timeout */
+    char status;             /* of the latest ReadyForQuery */
     EncodingName encoding;
     Buffer withheld; /* from the client, until the rest of a split Query is answered */
     bool is_urgent;  /* the output of this call has something that the server would not hold back */

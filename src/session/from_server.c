@@ -114,8 +114,10 @@ static void complete_result(Session *session, Expected *entry, const Message *me
     int64_t rows = message->type == 'C' ? count_in_tag(message->body) : ROWS_UNCOUNTED;
     if (entry->purpose == FOR_PRELUDE)
         warden_prelude_done(warden, entry->run, entry->prelude);
-    if (entry->purpose == FOR_TIMEOUT)
+    if (entry->purpose == FOR_TIMEOUT) {
         warden_confirm_timeout(warden, &entry->timeout);
+        session->failed_timeouts = 0;
+    }
     if (entry->purpose != FOR_CLIENT || !entry->run)
         return;
     if (entry->cursor)

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { MOST_FAILED_TIMEOUTS = 8 };
+
 /* The position in the client's text, or 0 if it lies in a statement of lockgate's. A syntax error comes before any
  * reply, and may be in any statement of the Query. */
 static long client_position(const Session *session, long position)
@@ -100,6 +102,11 @@ void server_error_handle(Session *session, const Message *message)
     if (!entry || !session->status || text_is(severity, "FATAL") || text_is(severity, "PANIC")) {
         pass_on(session, message);
         session->has_heard_fatal = true;
+        return;
+    }
+    /* The client hears nothing of such a failure, and its statement may be waiting for another attempt. */
+    if (entry->is_own_round && entry->purpose == FOR_TIMEOUT && ++session->failed_timeouts == MOST_FAILED_TIMEOUTS) {
+        session_give_up(session, RULE_PROTOCOL, "08P01", "the server keeps refusing to set lock_timeout");
         return;
     }
     Buffer *replacement = &session->host->error;

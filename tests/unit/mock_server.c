@@ -63,6 +63,7 @@ static bool fail(MockServer *mock, const char *sqlstate, const char *message)
     wire_put_error(&mock->out, &(WireError){.sqlstate = sqlstate, .message = message});
     mock->status = mock->status == 'I' ? 'I' : 'E';
     mock->is_skipping = true;
+    mock->failures++;
     return false;
 }
 
@@ -76,7 +77,8 @@ static bool is_lucky(MockServer *mock, const char *sql)
     static const char *const SQLSTATES[] = {"22P02", "55P03", "40P01", "42703", "42P01", "57014"};
     if (mock->status == 'E' && !starts(sql, "COMMIT") && !starts(sql, "ROLLBACK"))
         return fail(mock, "25P02", "aborted");
-    unsigned luck = roll(mock, 64);
+    /* A session gives up on a server that refuses this again and again. */
+    unsigned luck = starts(sql, "SET lock_timeout") && mock->failures > 2 ? 0 : roll(mock, 64);
     if (luck == 1)
         wire_put_message(&mock->out, 'N', (Text){"Mnote\0P9\0", 10});
     return luck < 2 || luck >= 2 + COUNT_OF(SQLSTATES) || fail(mock, SQLSTATES[luck - 2], sql);
@@ -157,6 +159,8 @@ static bool execute(MockServer *mock, const char *sql, bool describes)
         mock->status = 'T';
     } else if (starts(sql, "COMMIT") || starts(sql, "ROLLBACK")) {
         mock->status = 'I';
+    } else if (mock->status == 'T' && starts(sql, "DISCARD ALL")) {
+        return fail(mock, "25001", "in a transaction");
     } else if (mock->status == 'I' && (starts(sql, "SAVEPOINT") || starts(sql, "RELEASE"))) {
         return fail(mock, "25P01", "no transaction");
     }

@@ -19,6 +19,7 @@ typedef struct {
     Text parameter;                                           /* the first of the latest Bind */
     char status;
     bool is_skipping;
+    unsigned failures;
 } MockServer;
 
 /* With guards, lock order and every other rule on the tables t, u and v; `choice` picks strategy and mode. */

@@ -80,6 +80,13 @@ static void a_query_with_text_behind_its_end_never_reaches_the_server(void **sta
     assert_int_equal(rig.to_server.length, sent);
 }
 
+static void a_timeout_that_cannot_be_set_is_not_tried_for_ever(void **state)
+{
+    mock.status = 'E';
+    ask("SELECT * FROM t");
+    assert_has_given_up("lock_timeout");
+}
+
 #define WITH_MOCK(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void)
@@ -87,6 +94,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_MOCK(savepoints_are_limited),
         WITH_MOCK(a_reply_that_is_not_due_ends_the_session),
+        WITH_MOCK(a_timeout_that_cannot_be_set_is_not_tried_for_ever),
         WITH_MOCK(an_impossible_length_ends_the_session),
         WITH_MOCK(a_query_with_text_behind_its_end_never_reaches_the_server),
     };
