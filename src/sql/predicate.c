@@ -139,6 +139,14 @@ static bool is_number(const Node *expression)
     return node_has(node_get(expression, "A_Const"), "ival");
 }
 
+/* Against such a value, IS NOT DISTINCT FROM is `=`. A parameter may be NULL, and would then match rows that no
+ * Condition can name. */
+static bool is_never_null(const Analysis *analysis, Operand operand)
+{
+    return operand.kind == OPERAND_WORD ||
+           (operand.kind == OPERAND_SLOT && !neutral_is_parameter(analysis->neutral, operand.slot));
+}
+
 static void read_equality(Reader *reader, Node *left_node, Node *right_node, bool matches_nulls)
 {
     if (is_number(left_node) && is_number(right_node))
@@ -147,7 +155,7 @@ static void read_equality(Reader *reader, Node *left_node, Node *right_node, boo
     note_equality_test(reader, &left, &right);
     note_equality_test(reader, &right, &left);
     const Side *column = left.own ? &left : &right, *other = left.own ? &right : &left;
-    if (matches_nulls || !column->own)
+    if (!column->own || (matches_nulls && !is_never_null(reader->analysis, other->operand)))
         reader->has_residual = true;
     else if (other->subquery)
         match_subquery(reader, column, 1, other->subquery);

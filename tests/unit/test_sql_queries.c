@@ -49,8 +49,9 @@ static void keyed_reads_give_their_key_and_outputs(void **state)
          "query | t only main top other returns(n xmin ctid) tests(gone) equal(gone) filter{gone IS NULL} | out ? ? "
          "0.xmin 0.ctid"},
         {"SELECT sum(n) FROM t WHERE id = 1", "query | t top key(id)[1] returns(n) tests(id) equal(id) filter{id = 1}"},
-        {"SELECT id, n FROM t GROUP BY id HAVING max(k) > 1", "query | t top other returns(id n) tests(k) filter{} | out 0.id 0.n"},
-{"SELECT id, n FROM t GROUP BY ROLLUP (id, n)", "query | t top returns(id n) filter{}"},
+        {"SELECT id, n FROM t GROUP BY id HAVING max(k) > 1",
+         "query | t top other returns(id n) tests(k) filter{} | out 0.id 0.n"},
+        {"SELECT id, n FROM t GROUP BY ROLLUP (id, n)", "query | t top returns(id n) filter{}"},
         {"SELECT to_jsonb(t) FROM t", "query | t guessed top returns(* t) filter{}"},
         {"SELECT a FROM t x(a) WHERE a = 1", "query | t~x main top other returns(*) tests(*)"},
         {"TABLE t", "query | t main top returns(*) filter{} | out 0.*"},
@@ -127,8 +128,16 @@ static void updates_give_their_rows(void **state)
         {"UPDATE t SET n=$1::INTEGER WHERE t.id = $2::INTEGER",
          "query | t updates main key(id)[$2] n:overwrite=$1 tests(id) equal(id) filter{t.id = $2::INTEGER}"},
         {"UPDATE t SET n = 1 WHERE id = 2 AND v IS NOT DISTINCT FROM 3 RETURNING old.n, new.n",
-         "query | t updates main key(id)[2] other n:overwrite=1 returns(n) tests(id v) equal(id v) filter{id = 2 AND v "
+         "query | t updates main key(id)[2] key(v)[3] n:overwrite=1 returns(n) tests(id v) equal(id v) filter{id = 2 "
+         "AND v "
          "IS NOT DISTINCT FROM 3} | out ? 0.n"},
+        {"DELETE FROM t WHERE ('a', -1) IS NOT DISTINCT FROM (k, id)",
+         "query | t deletes main key(k)['a'] key(id)[-1] tests(k id) equal(k id) filter{('a', -1) IS NOT DISTINCT FROM "
+         "(k, id)}"},
+        {"DELETE FROM t WHERE k IS NOT DISTINCT FROM $1",
+         "query | t deletes main other tests(k) equal(k) filter{k IS NOT DISTINCT FROM $1}"},
+        {"DELETE FROM t WHERE k IS NOT DISTINCT FROM NULL",
+         "query | t deletes main other tests(k) equal(k) filter{k IS NOT DISTINCT FROM NULL}"},
         {"UPDATE t SET n = 1 WHERE id = 2 AND (v = 3 OR true) AND n = n",
          "query | t updates main key(id)[2] other n:overwrite=1 tests(id v n) equal(id) filter{id = 2 AND (v = 3 OR "
          "true) AND n = n}"},
