@@ -110,3 +110,16 @@ int database_report_flag(int result, char **argv)
                   (int)strcspn(flag, "="), flag, result == ':' ? "needs a value" : "is not understood", argv[0]);
     return EXIT_USAGE;
 }
+
+bool database_read_flags(int argc, char **argv, const char *help, const char **url, int *status)
+{
+    static const struct option flags[] = {
+        {"database", required_argument, NULL, 'd'}, {"help", no_argument, NULL, 'h'}, {0}};
+    int flag = 0;
+    while ((flag = getopt_long(argc, argv, ":d:h", flags, NULL)) == 'd')
+        *url = optarg;
+    if (flag == 'h')
+        (void)fputs(help, stdout);
+    *status = flag == -1 || flag == 'h' ? EXIT_FINE : database_report_flag(flag, argv);
+    return flag == -1;
+}

@@ -23,5 +23,8 @@ MUST_CHECK bool database_run_lookup(PGconn *connection, CatalogLookup *lookup);
 /* Says what getopt_long() found wrong, given its result with ':' first among the options, and gives the exit status.
  * Unlike getopt's own message, it leaves out a flag's value, which may be a URL with a password. */
 int database_report_flag(int result, char **argv);
+/* For a command whose only flags are --database and --help; its arguments then start at optind. False if the command
+ * has nothing more to do than to exit with `status`. */
+MUST_CHECK bool database_read_flags(int argc, char **argv, const char *help, const char **url, int *status);
 
 #endif

@@ -180,17 +180,11 @@ static int demo(const char *url)
 
 int command_demo(int argc, char **argv)
 {
-    const struct option options[] = {{"database", required_argument, NULL, 'd'}, {"help", no_argument, NULL, 'h'}, {0}};
     const char *url = NULL;
-    int code = 0;
-    optind = 0;
-    while ((code = getopt_long(argc, argv, ":d:h", options, NULL)) == 'd')
-        url = optarg;
-    if (code == 'h') {
-        fputs(HELP, stdout);
-        return EXIT_FINE;
-    }
-    if (code != -1 || optind < argc) {
+    int status = EXIT_FINE;
+    if (!database_read_flags(argc, argv, HELP, &url, &status))
+        return status;
+    if (optind < argc) {
         fputs("lockgate: demo takes only --database URL (see 'lockgate demo --help')\n", stderr);
         return EXIT_USAGE;
     }

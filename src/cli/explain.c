@@ -116,18 +116,10 @@ static int explain(const Rules *rules, Text text, const char *url)
 
 int command_explain(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"database", required_argument, NULL, 'd'}, {"help", no_argument, NULL, 'h'}, {0}};
     const char *url = NULL;
-    for (int flag; (flag = getopt_long(argc, argv, ":d:h", flags, NULL)) != -1;) {
-        if (flag == 'h') {
-            (void)fputs(HELP, stdout);
-            return EXIT_FINE;
-        }
-        if (flag != 'd')
-            return database_report_flag(flag, argv);
-        url = optarg;
-    }
+    int status = EXIT_FINE;
+    if (!database_read_flags(argc, argv, HELP, &url, &status))
+        return status;
     int count = argc - optind;
     if (!url || count < 1 || count > 2 || strstr(argv[argc - 1], "://") || strstr(argv[optind], "://")) {
         (void)fputs("lockgate explain: write 'lockgate explain RULES [SCRIPT.sql] --database URL'\n", stderr);
@@ -137,7 +129,7 @@ int command_explain(int argc, char **argv)
     const Rules *rules = rules_load(argv[optind], &text);
     (void)fputs(buffer_string(&text), stderr);
     buffer_clear(&text);
-    int status = rules ? EXIT_FAILED : EXIT_USAGE;
+    status = rules ? EXIT_FAILED : EXIT_USAGE;
     if (rules && read_script(argv[optind + 1], &text))
         status = explain(rules, text_of(buffer_string(&text)), url);
     if (rules)

@@ -1,5 +1,6 @@
 /* lockgate init: prints starter rules from a schema. */
 #include "cli/commands.h"
+#include "cli/database.h"
 #include "cli/init_guess.h"
 #include "policy/rules_names.h"
 
@@ -214,18 +215,10 @@ static int print_starter_rules(const char *url)
 
 int command_init(int argc, char **argv)
 {
-    static const struct option flags[] = {
-        {"database", required_argument, NULL, 'd'}, {"help", no_argument, NULL, 'h'}, {0}};
     const char *url = NULL;
-    for (int flag; (flag = getopt_long(argc, argv, ":d:h", flags, NULL)) != -1;) {
-        if (flag == 'h') {
-            (void)fputs(HELP, stdout);
-            return EXIT_FINE;
-        }
-        if (flag != 'd')
-            return database_report_flag(flag, argv);
-        url = optarg;
-    }
+    int status = EXIT_FINE;
+    if (!database_read_flags(argc, argv, HELP, &url, &status))
+        return status;
     if (optind < argc) {
         (void)fputs("lockgate init: it takes no arguments; write 'lockgate init --database URL > rules.yaml'\n",
                     stderr);
