@@ -208,11 +208,6 @@ Listener *listener_open(const char *places, uint16_t default_port, const Listene
     return NULL;
 }
 
-const Address *listener_address(const Listener *listener)
-{
-    return &listener->address;
-}
-
 void listener_describe(const Listener *listener, Buffer *text)
 {
     for (; listener; listener = listener->next)

@@ -23,8 +23,6 @@ typedef struct {
  * Either way the loop must run on, to free what was closed. */
 MUST_CHECK Listener *listener_open(const char *places, uint16_t default_port, const ListenerOptions *options,
                                    Buffer *error);
-/* The first address, with the port that the system chose if 0 was asked for. */
-const Address *listener_address(const Listener *listener);
 /* Appends all of its addresses. */
 void listener_describe(const Listener *listener, Buffer *text);
 /* Accepts those who are still in the queue, and frees it. NULL is fine. */

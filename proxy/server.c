@@ -24,7 +24,6 @@ struct Server {
     AuditLog *audit;
     Worker *workers[SERVER_MAX_WORKERS];
     size_t worker_count;
-    Address address;
     Buffer description;
     _Atomic uint64_t drain_deadline;
     atomic_bool is_stopping, has_reload_failed;
@@ -183,7 +182,6 @@ static bool open_listeners(Server *server, Buffer *error)
     server->listener = listener_open(options->listen, SERVER_DEFAULT_PORT, &for_clients, error);
     if (!server->listener)
         return false;
-    server->address = *listener_address(server->listener);
     buffer_append_string(&server->description, "listening on ");
     listener_describe(server->listener, &server->description);
     buffer_printf(&server->description, "; upstream %s%s", options->upstream->label,
@@ -248,11 +246,6 @@ Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog 
     on_bell(&server->bell);
     release(server);
     return NULL;
-}
-
-const Address *server_address(const Server *server)
-{
-    return &server->address;
 }
 
 const char *server_description(const Server *server)

@@ -38,8 +38,6 @@ ServerOptions server_default_options(void);
  * the start. On failure it gives NULL, and `error` has one line that says what to do. */
 MUST_CHECK Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog *audit, Buffer *error);
 
-/* The first address that it listens on. */
-const Address *server_address(const Server *server);
 /* Every address, as a line for the operator. */
 const char *server_description(const Server *server);
 

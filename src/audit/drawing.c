@@ -125,8 +125,7 @@ static Boxes choose_boxes(const Graph *graph)
             if (cyclic.count < MOST_BOXES && find_box(&cyclic, (*edge)->from) < 0)
                 cyclic.tables[cyclic.count++] = (*edge)->from;
     int spare = MOST_BOXES - cyclic.count;
-    const TableTotals **order = graph->order;
-    FOR_EACH (table, order, graph->table_count) {
+    FOR_EACH (table, graph->order, graph->table_count) {
         bool is_on_cycle = find_box(&cyclic, *table) >= 0;
         if (!is_on_cycle && spare-- <= 0)
             continue;

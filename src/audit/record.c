@@ -14,8 +14,6 @@
 /* So that sums of counts cannot overflow in any log that fits on a disk. */
 #define LARGEST_COUNT (UINT64_C(1) << 40)
 
-enum { MINUTE_LENGTH = sizeof "2027-01-02T08:30" - 1 };
-
 static const Text field_names[FIELDS] = {
     [FIELD_V] = NAME("v"),
     [FIELD_SEQ] = NAME("seq"),

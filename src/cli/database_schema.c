@@ -50,7 +50,8 @@ const SchemaColumn *schema_column(const SchemaTable *table, const char *name)
     return NULL;
 }
 
-const char *schema_label(Schema *schema, const PGresult *result, int row, int field)
+/* A field of a result, as UTF-8. */
+static const char *schema_label(Schema *schema, const PGresult *result, int row, int field)
 {
     Spelling spelling = {.arena = &schema->arena, .server = PQparameterStatus(schema->connection, "client_encoding")};
     return answer_label(&spelling, arena_string(&schema->arena, PQgetvalue(result, row, field)));

@@ -44,7 +44,5 @@ void schema_free(Schema *schema);
 SchemaTable *schema_table(const Schema *schema, const char *oid);
 /* As a rule names it; NULL if there is none. */
 const SchemaColumn *schema_column(const SchemaTable *table, const char *name);
-/* A field of a result, as UTF-8. */
-const char *schema_label(Schema *schema, const PGresult *result, int row, int field);
 
 #endif

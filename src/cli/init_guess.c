@@ -63,8 +63,7 @@ const char *guess_counter(const SchemaTable *table, const SchemaColumn *column)
 
 const SchemaColumn *guess_version(const SchemaTable *table)
 {
-    const SchemaColumn *columns = table->columns;
-    FOR_EACH (column, columns, table->column_count)
+    FOR_EACH (column, table->columns, table->column_count)
         if (column->is_integer && !column->is_key && !column->is_generated &&
             says(column->name, AS_A_WHOLE, "version,lock version,row version,version number,revision,optlock"))
             return column;

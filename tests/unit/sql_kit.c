@@ -29,7 +29,7 @@ static void append_slot(Buffer *out, const Statement *statement, uint32_t index)
 
 void sql_append_filter(Buffer *out, const Statement *statement, const Access *access)
 {
-    FOR_EACH (fragment, (const Fragment *)access->filter, access->filter_count) {
+    FOR_EACH (fragment, access->filter, access->filter_count) {
         buffer_append_text(out, fragment->text);
         if (fragment->has_slot)
             append_slot(out, statement, fragment->slot);
@@ -109,7 +109,7 @@ static void put_access(const Printer *printer, const Access *access)
     buffer_printf(printer->out, " | %s%s%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "",
                   table->name, access->alias ? "~" : "", access->alias ? access->alias : "");
     put_access_flags(printer, access);
-    FOR_EACH (condition, (const Condition *)access->conditions, access->condition_count)
+    FOR_EACH (condition, access->conditions, access->condition_count)
         put_condition(printer, "key", condition);
     put_if(printer, access->has_other_conditions, "other");
     if (access->offered.width)
@@ -117,7 +117,7 @@ static void put_access(const Printer *printer, const Access *access)
     put_names(printer, "conflict", access->conflict_columns);
     if (access->conflict_constraint)
         buffer_printf(printer->out, " constraint(%s)", access->conflict_constraint);
-    FOR_EACH (assignment, (const Assignment *)access->assignments, access->assignment_count) {
+    FOR_EACH (assignment, access->assignments, access->assignment_count) {
         buffer_printf(printer->out, " %s:%s", assignment->column, kinds[assignment->kind]);
         put(printer, assignment->value.kind ? "=" : "");
         put_operands(printer, &assignment->value, assignment->value.kind != OPERAND_UNKNOWN);
@@ -141,13 +141,13 @@ static void put_source(const Printer *printer, const char *before, ColumnSource 
 static void put_outputs(const Printer *printer, const Facts *facts)
 {
     put_if(printer, facts->output_count, "| out");
-    FOR_EACH (output, (const Output *)facts->outputs, facts->output_count) {
+    FOR_EACH (output, facts->outputs, facts->output_count) {
         if (output->kind == OUTPUT_COLUMN || output->kind == OUTPUT_ALL)
             put_source(printer, " ", output->source);
         else
             put(printer, output->kind == OUTPUT_OTHER ? " ?" : " ?*");
     }
-    FOR_EACH (link, (const ColumnLink *)facts->links, facts->link_count) {
+    FOR_EACH (link, facts->links, facts->link_count) {
         put_source(printer, " ", link->left);
         put_source(printer, "=", link->right);
     }
@@ -174,13 +174,13 @@ static void put_effects(const Printer *printer, const Facts *facts)
     put_if(printer, facts->access_mode, facts->access_mode == ACCESS_MODE_READ_ONLY ? "read-only" : "read-write");
     if (facts->table_lock)
         buffer_printf(printer->out, " mode=%d", facts->table_lock);
-    FOR_EACH (change, (const SettingChange *)facts->settings, facts->setting_count) {
+    FOR_EACH (change, facts->settings, facts->setting_count) {
         put_call(printer, "name", &change->name, 1);
         put_call(printer, "to", change->values, change->value_count);
         put_call(printer, "local", &change->is_local, 1);
         put_if(printer, change->is_uncertain, "uncertain");
     }
-    FOR_EACH (lock, (const AdvisoryLock *)facts->advisory_locks, facts->advisory_lock_count)
+    FOR_EACH (lock, facts->advisory_locks, facts->advisory_lock_count)
         put_call(printer, lock->is_transaction_level ? "xact-lock" : "session-lock", lock->keys, lock->key_count);
     put_names(printer, "calls", (ColumnSet){facts->functions, facts->function_count, false});
     if (facts->argument_count)
@@ -219,7 +219,7 @@ static void put_facts(const Printer *printer, const Facts *facts)
     put(printer, kinds[facts->kind]);
     put_if(printer, facts->name, facts->name);
     put_effects(printer, facts);
-    FOR_EACH (access, (const Access *)facts->accesses, facts->access_count)
+    FOR_EACH (access, facts->accesses, facts->access_count)
         put_access(printer, access);
     put_outputs(printer, facts);
     if (facts->prepared) {
