@@ -200,23 +200,18 @@ static void a_statement_that_overruns_max_buffered_is_refused_and_others_go_on(v
     lockgate_stop(&proxy);
 }
 
-static long resident_kilobytes(const Lockgate *proxy)
-{
-    return atol(strstr(file_contents(formatted("/proc/%d/status", child_pid(proxy->child))), "RssAnon:") + 8);
-}
-
 static void a_client_that_stops_reading_a_gigabyte_costs_under_8_megabytes(void **state)
 {
     Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .flags = "--workers 1"});
     PGconn *neighbour = db_connect(proxy.port);
     RawClient client = raw_login(proxy.port);
     assert_answer(neighbour, "SELECT 1", "1");
-    long before = resident_kilobytes(&proxy);
+    long before = lockgate_resident_kilobytes(&proxy);
     raw_put_query(&client, "SELECT repeat('x', 10000), generate_series(1, 100000)");
     raw_send(&client);
     for (int seen = 0; seen < 20; seen++)
         wait_for_answer(neighbour, "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'ClientWrite'", "1");
-    assert_in_range(labs(resident_kilobytes(&proxy) - before), 0, 8 << 10);
+    assert_in_range(labs(lockgate_resident_kilobytes(&proxy) - before), 0, 8 << 10);
 
     assert_int_equal(raw_read(&client).type, 'T');
     for (int row = 1; row <= 3000; row++) {

@@ -13,12 +13,6 @@ enum { SLACK_KILOBYTES = 2048, ROUNDS_TO_JUDGE_MEMORY = 30 };
 static const char RULES[] = "tables: {accounts: {guard: [balance], version: version}, journal: {append_only: true}}\n"
                             "lock_order: {tables: [accounts]}\n";
 
-static long resident_kilobytes(const Lockgate *proxy)
-{
-    const char *status = file_contents(formatted("/proc/%d/status", child_pid(proxy->child)));
-    return atol(strstr(status, "RssAnon:") + strlen("RssAnon:"));
-}
-
 static void await_commits(const Bank *bank, Lockgate *proxy, long count)
 {
     long goal = bank->committed + count;
@@ -73,7 +67,7 @@ static void the_books_stay_exact_through_a_storm(void **state)
             db_run(admin, "SELECT pg_terminate_backend(pid) FROM (SELECT pid FROM pg_stat_activity "
                           "WHERE backend_xid IS NOT NULL AND pid <> pg_backend_pid() LIMIT 1) AS writer");
         }
-        long kilobytes = resident_kilobytes(&proxy);
+        long kilobytes = lockgate_resident_kilobytes(&proxy);
         BUFFER_PUSH(&memory, kilobytes);
         restart(&server, admin, rounds.played % 2 == 0);
     }

@@ -35,6 +35,14 @@ void lockgate_stop(Lockgate *proxy)
     child_wait_ok(proxy->child);
 }
 
+long lockgate_resident_kilobytes(const Lockgate *proxy)
+{
+    static const char label[] = "RssAnon:";
+    const char *status = file_contents(formatted("/proc/%d/status", child_pid(proxy->child)));
+    assert_contains(status, label);
+    return strtol(strstr(status, label) + strlen(label), NULL, 10);
+}
+
 void lockgate_wait_for_message(const Lockgate *proxy, const char *part_of_standard_error)
 {
     for (double deadline = patience_deadline();;) {

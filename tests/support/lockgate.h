@@ -30,6 +30,8 @@ Lockgate lockgate_start(LockgateOptions options);
  * the test. Stop every instance: that is when leaks are found. */
 void lockgate_stop(Lockgate *proxy);
 void lockgate_wait_for_message(const Lockgate *proxy, const char *part_of_standard_error);
+/* Its resident memory, without mapped files. */
+long lockgate_resident_kilobytes(const Lockgate *proxy);
 
 /* The first audit record with this rule and action (NULL: any), once there is one. The library owns it. */
 json_t *lockgate_wait_for_record(const Lockgate *proxy, const char *rule, const char *action);
