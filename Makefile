@@ -12,7 +12,7 @@ PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash libidn yajl zlib
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 
 ifeq ($(SANITIZE),)
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -flto=auto -fno-plt
 VARIANT_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-protection \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)
 else

@@ -2,7 +2,7 @@
  * inside a read-only transaction; all else is taken to succeed. */
 #include "cli/explain.h"
 
-#include "policy/judge.h"
+#include "policy/prelude.h"
 #include "policy/timeouts.h"
 
 enum { MOST_FIELDS = 1664, MOST_PARAMETERS = 1024 };
@@ -213,8 +213,12 @@ bool explain_statement(Explanation *explanation, const Statement *statement, Buf
     buffer_free(&error);
     if (!run->is_refused)
         align_timeout(warden, run, out);
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
-        explain_put_line(out, "prelude", prelude->sql);
+    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+        Buffer sql = {0};
+        prelude_append_spliced(&sql, prelude);
+        explain_put_line(out, "prelude", buffer_text(&sql));
+        buffer_free(&sql);
+    }
     if (!run->is_refused)
         play(explanation, run, statement);
     buffer_append_text(out, buffer_text(&explanation->findings));

@@ -43,7 +43,8 @@ static const Verdict *raised_verdict(Warden *warden, const Run *run, const Prelu
  * table is left out: the client's own statement would say the same. */
 static bool is_about_schema(Text sqlstate)
 {
-    static const char *const CODES[] = {"42703", "42883", "42501", "42809", "42704", "42804", "0A000", "25006"};
+    static const char *const CODES[] = {"42703", "42883", "42501", "42809", "42704",
+                                        "42804", "0A000", "25006", "26000"};
     FOR_EACH (code, CODES, COUNT_OF(CODES)) {
         if (text_is(sqlstate, *code))
             return true;
@@ -98,6 +99,7 @@ void warden_fail(Warden *warden, Run *run, const Prelude *prelude, Text error, B
         verdict = &changed;
         /* A function may have changed the role or the search path. Should it do so again, leave its reads alone. */
         warden->confirmed.at_start.is_known = warden->confirmed.level.now.is_known = false;
+        warden->reuse.is_off = true;
         warden->spares_reads_until = warden->now + SPARING_TIME;
     }
     if (run && run->plan && (is_about_schema(sqlstate) || text_is(sqlstate, "42P01")))

@@ -113,6 +113,7 @@ void warden_prelude_row(Warden *warden, Run *run, Prelude *prelude, const Text *
 void warden_prelude_done(Warden *warden, Run *run, Prelude *prelude)
 {
     transaction_start(&warden->confirmed);
+    reuse_confirm(&warden->reuse, prelude);
     if (prelude->kind == PRELUDE_LOCK) {
         settle_rows(warden, run, prelude->use, LOCK_NO_KEY_UPDATE, (int64_t)prelude->rows);
         FOR_EACH (row, prelude->use->rows.items, prelude->use->rows.count)

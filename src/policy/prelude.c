@@ -7,7 +7,12 @@ PreludeWriter prelude_begin(const Case *subject, const Target *target)
     WardenHost *host = subject->warden->host;
     buffer_clear(&host->sql);
     buffer_clear(&host->parameters);
-    return (PreludeWriter){.subject = subject, .target = target, .sql = &host->sql, .parameters = &host->parameters};
+    buffer_clear(&host->places);
+    return (PreludeWriter){.subject = subject,
+                           .target = target,
+                           .sql = &host->sql,
+                           .parameters = &host->parameters,
+                           .places = &host->places};
 }
 
 /* Locks go in the order of their tables, and before all that compares. */
@@ -21,7 +26,7 @@ static bool goes_before(const Prelude *prelude, const Prelude *other)
 Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use)
 {
     size_t parameter_count = BUFFER_COUNT(writer->parameters, Value);
-    if (writer->has_failed || writer->sql->failed || writer->parameters->failed ||
+    if (writer->has_failed || writer->sql->failed || writer->parameters->failed || writer->places->failed ||
         writer->sql->length > LONGEST_PRELUDE || parameter_count > MOST_PARAMETERS)
         return NULL;
     Run *run = writer->subject->run;
@@ -31,6 +36,7 @@ Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use)
     prelude->sql = (Text){arena_text(&run->arena, buffer_text(writer->sql)), writer->sql->length};
     prelude->parameters = arena_copy(&run->arena, writer->parameters->data, writer->parameters->length);
     prelude->parameter_count = parameter_count;
+    prelude->places = arena_copy(&run->arena, writer->places->data, writer->places->length);
 
     Prelude **link = &run->preludes;
     while (*link && !goes_before(prelude, *link))
@@ -68,21 +74,64 @@ void prelude_put_columns(PreludeWriter *writer, const Key *key)
     }
 }
 
-/* Dollar quotes read the same in every encoding and under any standard_conforming_strings. */
-static void put_quoted(PreludeWriter *writer, Text text)
+/* Dollar quotes read the same in every encoding and under any standard_conforming_strings. 0 if none will do. */
+static char quoting_tag(Text text)
 {
-    char tag[] = "$a$";
-    while (text.length && tag[1] < 'z' && memmem(text.data, text.length, tag, 2))
-        tag[1]++;
-    writer->has_failed |= tag[1] == 'z' || (text.length && memchr(text.data, '\0', text.length));
-    prelude_put(writer, tag);
-    buffer_append_text(writer->sql, text);
-    prelude_put(writer, tag);
+    for (char tag[] = "$a"; tag[1] <= 'z'; tag[1]++) {
+        if (!text.length || !memmem(text.data, text.length, tag, 2))
+            return text.length && memchr(text.data, '\0', text.length) ? '\0' : tag[1];
+    }
+    return '\0';
+}
+
+static void append_literal(Buffer *out, const Value *value)
+{
+    const char quote[] = {'$', quoting_tag(value->bytes), '$'};
+    size_t quote_length = value->type == OID_INT8 || value->type == OID_NUMERIC ? 0 : sizeof quote;
+    buffer_append(out, quote, quote_length);
+    buffer_append_text(out, value->bytes);
+    buffer_append(out, quote, quote_length);
+}
+
+void prelude_append_spliced(Buffer *out, const Prelude *prelude)
+{
+    size_t copied = 0;
+    for (size_t i = 0; i < prelude->parameter_count; i++) {
+        size_t place = prelude->places[i];
+        buffer_append_text(out, text_slice(prelude->sql, copied, place));
+        append_literal(out, &prelude->parameters[i]);
+        copied = place + 1 + strspn(prelude->sql.data + place + 1, "0123456789");
+    }
+    buffer_append_text(out, text_from(prelude->sql, copied));
+}
+
+void prelude_append_prepare(Buffer *out, const Prelude *prelude, const char *name)
+{
+    buffer_printf(out, "PREPARE \"%s\"", name);
+    for (size_t i = 0; i < prelude->parameter_count; i++) {
+        uint32_t type = prelude->parameters[i].type;
+        buffer_append_string(out, i ? ", " : "(");
+        buffer_append_string(out, type == OID_INT8 ? "bigint" : type == OID_NUMERIC ? "numeric" : "pg_catalog.unknown");
+    }
+    buffer_append_string(out, prelude->parameter_count ? ") AS " : " AS ");
+    buffer_append_text(out, prelude->sql);
+}
+
+void prelude_append_execute(Buffer *out, const Prelude *prelude, const char *name)
+{
+    buffer_append_string(out, "EXECUTE ");
+    sql_append_identifier(out, name);
+    for (size_t i = 0; i < prelude->parameter_count; i++) {
+        buffer_append_string(out, i ? ", " : "(");
+        append_literal(out, &prelude->parameters[i]);
+    }
+    buffer_append_string(out, prelude->parameter_count ? ")" : "");
 }
 
 static void put_parameter(PreludeWriter *writer, Value value)
 {
     BUFFER_PUSH(writer->parameters, value);
+    BUFFER_PUSH(writer->places, writer->sql->length);
     size_t number = BUFFER_COUNT(writer->parameters, Value);
     if (number < 10)
         buffer_append(writer->sql, (char[]){'$', (char)('0' + number)}, 2);
@@ -93,14 +142,9 @@ static void put_parameter(PreludeWriter *writer, Value value)
 void prelude_put_value(PreludeWriter *writer, Value value, uint32_t type)
 {
     value.type = type;
-    if (!writer->subject->request->is_spliced)
-        put_parameter(writer, value);
-    else if (value.form != VALUE_TEXT)
-        writer->has_failed = true;
-    else if (type == OID_INT8 || type == OID_NUMERIC)
-        buffer_append_text(writer->sql, value.bytes);
-    else
-        put_quoted(writer, value.bytes);
+    if (writer->subject->request->is_spliced)
+        writer->has_failed |= value.form != VALUE_TEXT || !quoting_tag(value.bytes);
+    put_parameter(writer, value);
 }
 
 /* Wide enough for any canonical value, so that a key which matches no row raises no error either. */

@@ -10,7 +10,7 @@
 typedef struct {
     const Case *subject;
     const Target *target;
-    Buffer *sql, *parameters;
+    Buffer *sql, *parameters, *places;
     bool has_failed; /* something could not be written in this protocol */
 } PreludeWriter;
 
@@ -20,10 +20,15 @@ Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use);
 /* One that always fails. It is not yet among the run's. */
 Prelude *prelude_refusal(Run *run, Verdict verdict);
 
+/* The forms of a prelude in the text of a Query, where values are literals: whole; PREPARE; and EXECUTE. */
+void prelude_append_spliced(Buffer *out, const Prelude *prelude);
+void prelude_append_prepare(Buffer *out, const Prelude *prelude, const char *name);
+void prelude_append_execute(Buffer *out, const Prelude *prelude, const char *name);
+
 void prelude_put(PreludeWriter *writer, const char *sql);
 void prelude_put_column(PreludeWriter *writer, const Column *column);
 void prelude_put_columns(PreludeWriter *writer, const Key *key);
-/* A parameter, or where there can be none a literal. */
+/* As a parameter. */
 void prelude_put_value(PreludeWriter *writer, Value value, uint32_t type);
 /* A canonical value, to compare with the column. */
 void prelude_put_value_of(PreludeWriter *writer, const Column *column, Value value);

@@ -49,6 +49,7 @@ static void predict(Warden *warden, const Run *run)
     const Facts *facts = run->facts;
     bool had_changed_schema = warden->predicted.has_changed_schema;
     apply(warden, &warden->predicted, run);
+    reuse_send(&warden->reuse, run);
     if (run->bound)
         warden->last_bound = run->bound;
     warden->has_temporary_tables |= facts->makes_temporary;
@@ -201,6 +202,7 @@ static void confirm(Warden *warden, const Run *run)
         break;
     }
     apply(warden, &warden->confirmed, run);
+    reuse_complete(&warden->reuse, run);
     FOR_EACH (update, run->settings, run->setting_count) {
         bool is_of_numbers = update->name == SETTING_NUMBER_STYLE || update->name == SETTING_ALL;
         if (is_of_numbers)
@@ -247,15 +249,21 @@ void warden_complete(Warden *warden, Run *run, int64_t rows)
         confirm(warden, run);
 }
 
+void warden_withdraw_rows(Warden *warden, const Run *run)
+{
+    if (run->remembered)
+        memory_withdraw(&warden->memory, run->plan->locks ? run->moment : run->serial);
+}
+
 /* An error frees the locks taken since the innermost savepoint at once, before any ROLLBACK. */
 void warden_abort(Warden *warden, Run *run, Rule by)
 {
     if (run) {
         report_notes(warden, run);
         mark_answered(warden, run->moment);
-        if (run->remembered && !run->has_finished)
-            memory_withdraw(&warden->memory, run->plan->locks ? run->moment : run->serial);
+        warden_withdraw_rows(warden, run);
     }
+    reuse_forget_unconfirmed(&warden->reuse);
     warden->is_unsure = true;
     Transaction *transaction = &warden->confirmed;
     if (transaction->status == TRANSACTION_FAILED)

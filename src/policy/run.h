@@ -102,6 +102,8 @@ typedef struct Prelude {
     Text sql;
     const Value *parameters;
     size_t parameter_count;
+    const size_t *places; /* where in `sql` each parameter stands, if it may be spliced */
+    uint32_t prepared_as; /* see reuse.h */
     Use *use;
     bool copies_filter; /* an error in it may be the client's own */
     const Check *checks;

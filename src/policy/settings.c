@@ -100,6 +100,7 @@ static void log_in(Warden *warden, const Text *fields, size_t count)
         read_login(warden, fields, count);
     warden->confirmed.level = (TransactionLevel){.now = warden->login, .at_commit = warden->login};
     warden->predicted = warden->confirmed;
+    warden->reuse.is_off = warden->is_pooled;
 }
 
 void warden_hear_settings(Warden *warden, const Text *fields, size_t count)

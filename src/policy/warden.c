@@ -53,8 +53,8 @@ void warden_host_free(WardenHost *host)
         next = run->next_free;
         run_free(run);
     }
-    Buffer *scratch[] = {&host->sql,     &host->parameters, &host->values, &host->tuples,   &host->product,
-                         &host->decoded, &host->requests,   &host->checks, &host->sightings};
+    Buffer *scratch[] = {&host->sql,     &host->parameters, &host->places,   &host->values, &host->tuples,
+                         &host->product, &host->decoded,    &host->requests, &host->checks, &host->sightings};
     FOR_EACH (buffer, scratch, COUNT_OF(scratch))
         buffer_free(*buffer);
     arena_free(&host->arena);

@@ -8,7 +8,7 @@
 #ifndef LOCKGATE_POLICY_WARDEN_H
 #define LOCKGATE_POLICY_WARDEN_H
 
-#include "policy/run.h"
+#include "policy/reuse.h"
 #include "policy/trail.h"
 #include "state/habits.h"
 #include "wire/message.h"
@@ -46,7 +46,7 @@ typedef struct {
     LoginAnswer logins[LOGIN_SLOTS];
     /* Scratch space that no call keeps. */
     Arena arena;
-    Buffer sql, parameters, values, tuples, product, decoded, requests, checks, sightings;
+    Buffer sql, parameters, places, values, tuples, product, decoded, requests, checks, sightings;
 } WardenHost;
 
 typedef struct {
@@ -87,6 +87,7 @@ typedef struct {
     Memory memory;
     Locks locks;
     Trail trail;
+    Reuse reuse;
     uint64_t restyled_at[STYLE_COUNT]; /* the text of values seen before this may have been written another way */
     uint64_t started_at, active_at;
     uint64_t lock_hold_time; /* of the transaction that just ended, until someone takes it */
@@ -190,6 +191,9 @@ void warden_complete(Warden *warden, Run *run, int64_t rows);
 /* The server's error, during `run` and its `prelude` if those are not NULL. If the client is to get another error in
  * its place, that is appended to `replacement`. */
 void warden_fail(Warden *warden, Run *run, const Prelude *prelude, Text error, Buffer *replacement);
+/* The rows that it has just given end in an error, and drivers throw those away. warden_fail() does this for its run.
+ */
+void warden_withdraw_rows(Warden *warden, const Run *run);
 /* ReadyForQuery, for all statements up to `serial`. */
 void warden_ready(Warden *warden, char status, uint64_t serial);
 /* No reply is due any more. */

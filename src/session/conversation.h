@@ -31,7 +31,7 @@ struct SessionHost {
     WardenHost wardens;
     SessionCounters counters;
     Script script;
-    Buffer parameters, fields, error;
+    Buffer parameters, fields, error, sql;
 };
 
 typedef enum {

@@ -7,14 +7,13 @@
 
 #include "policy/unmatched.h"
 
-enum { CLOSES = 4 };
-
 /* No driver or person would choose it. */
 static const Text NAME = {"<lockgate>", 10};
 
-static void put_closes(Buffer *out)
+/* Of the portal (P), the statement (S), or both. */
+static void put_closes(Buffer *out, const char *kinds)
 {
-    for (const char *kind = "PS"; *kind; kind++) {
+    for (const char *kind = kinds; *kind; kind++) {
         size_t begun = wire_begin(out, 'C');
         buffer_append_char(out, *kind);
         wire_put_string(out, NAME);
@@ -22,10 +21,10 @@ static void put_closes(Buffer *out)
     }
 }
 
-static void put_parse(Buffer *out, Text sql, const Value *parameters, size_t count)
+static void put_parse(Buffer *out, Text name, Text sql, const Value *parameters, size_t count)
 {
     size_t begun = wire_begin(out, 'P');
-    wire_put_string(out, NAME);
+    wire_put_string(out, name);
     wire_put_string(out, sql);
     wire_put_u16(out, (uint16_t)count);
     FOR_EACH (parameter, parameters, count)
@@ -33,11 +32,11 @@ static void put_parse(Buffer *out, Text sql, const Value *parameters, size_t cou
     wire_end(out, begun);
 }
 
-static void put_bind_and_execute(Buffer *out, const Value *parameters, size_t count)
+static void put_bind_and_execute(Buffer *out, Text name, const Value *parameters, size_t count)
 {
     size_t begun = wire_begin(out, 'B');
     wire_put_string(out, NAME);
-    wire_put_string(out, NAME);
+    wire_put_string(out, name);
     wire_put_u16(out, (uint16_t)count);
     FOR_EACH (parameter, parameters, count)
         wire_put_u16(out, parameter->form == VALUE_BINARY);
@@ -56,12 +55,17 @@ static void put_bind_and_execute(Buffer *out, const Value *parameters, size_t co
 static void send_statement(Session *session, Text sql, const Value *parameters, size_t count, Expected entry)
 {
     Buffer *out = to_server(session);
-    put_closes(out);
-    put_parse(out, sql, parameters, count);
-    put_bind_and_execute(out, parameters, count);
-    put_closes(out);
+    Preparation preparation = entry.prelude ? reuse_choose(&session->warden.reuse, entry.prelude) : (Preparation){0};
+    bool is_kept = preparation.name[0] != '\0';
+    Text name = is_kept ? text_of(preparation.name) : NAME;
+    const char *closed = is_kept ? "P" : "PS";
+    put_closes(out, closed);
+    if (!is_kept || preparation.is_new)
+        put_parse(out, name, sql, parameters, count);
+    put_bind_and_execute(out, name, parameters, count);
+    put_closes(out, closed);
     entry.due = DUE_RESULT;
-    entry.closes_left = CLOSES;
+    entry.closes_left = (uint8_t)(2 * strlen(closed));
     session_expect(session, entry);
     session->needs_flush = true;
 }

@@ -6,6 +6,8 @@
  * gets one ReadyForQuery. */
 #include "session/conversation.h"
 
+#include "policy/prelude.h"
+
 #include <assert.h>
 #include <stdio.h>
 
@@ -79,7 +81,20 @@ static size_t start_of(const Piece *piece, const Statement *statement)
 static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelude)
 {
     counter_add(&piece->session->host->counters.preludes, 1);
-    splice(piece, offset, prelude == run->postlude, prelude->sql,
+    Buffer *sql = &piece->session->host->sql;
+    Preparation preparation = reuse_choose(&piece->session->warden.reuse, prelude);
+    buffer_clear(sql);
+    if (preparation.is_new) {
+        prelude_append_prepare(sql, prelude, preparation.name);
+        splice(piece, offset, false, buffer_text(sql),
+               (Expected){.purpose = FOR_NOBODY, .run = run, .prelude = prelude});
+        buffer_clear(sql);
+    }
+    if (preparation.name[0])
+        prelude_append_execute(sql, prelude, preparation.name);
+    else
+        prelude_append_spliced(sql, prelude);
+    splice(piece, offset, prelude == run->postlude, buffer_text(sql),
            (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = prelude});
 }
 

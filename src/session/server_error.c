@@ -85,10 +85,8 @@ static void judge_failure(Session *session, const Expected *entry, Text error, B
 {
     const Prepared *parsed =
         entry->due == DUE_PARSE ? names_find_statement_at(&session->names, entry->name, entry->serial) : NULL;
-    /* A driver throws away a later batch of rows that ends in an error, just as it does a first. */
-    const Run *source = entry->cursor ? entry->cursor : entry->run;
-    if (source && source->has_finished && source->remembered)
-        memory_withdraw(&session->warden.memory, source->plan->locks ? source->moment : source->serial);
+    if (entry->cursor)
+        warden_withdraw_rows(&session->warden, entry->cursor);
     Run unbound = {.shape = parsed ? parsed->statement->shape : NULL};
     warden_fail(&session->warden, parsed ? &unbound : entry->run, entry->prelude, error, replacement);
 }

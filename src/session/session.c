@@ -35,6 +35,7 @@ void session_host_free(SessionHost *host)
     buffer_free(&host->parameters);
     buffer_free(&host->fields);
     buffer_free(&host->error);
+    buffer_free(&host->sql);
     warden_host_free(&host->wardens);
     free(host);
 }
@@ -153,9 +154,12 @@ static void account_for_buffers(Session *session)
     size_t total = atomic_fetch_add(&shared->buffered, change) + change;
     bool has_grown = held > session->buffered;
     session->buffered = held;
-    if (has_grown && shared->buffered_limit && total > shared->buffered_limit && !session->is_over)
-        session_give_up(session, RULE_LIMIT, "53200",
-                        "too many bytes of unfinished messages are held at once; try again");
+    if (!has_grown || !shared->buffered_limit || total <= shared->buffered_limit || session->is_over)
+        return;
+    session_give_up(session, RULE_LIMIT, "53200", "too many bytes of unfinished messages are held at once; try again");
+    /* Now, or another session could be refused for bytes that are about to be freed. */
+    atomic_fetch_sub(&shared->buffered, session->buffered);
+    session->buffered = 0;
 }
 
 /* What was written while memory was short may lack a prelude, so none of it is sent. */
