@@ -22,14 +22,9 @@ typedef struct {
 /* Lasts until the next part of the report. */
 PRINTF_LIKE(2, 3) static const char *phrase(Report *report, const char *format, ...)
 {
-    va_list arguments, again;
+    va_list arguments;
     va_start(arguments, format);
-    va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, arguments);
-    size_t size = (size_t)MAX(length, 0) + 1;
-    char *text = arena_alloc(&report->strings, size);
-    (void)vsnprintf(text, size, format, again);
-    va_end(again);
+    const char *text = arena_printf_list(&report->strings, format, arguments);
     va_end(arguments);
     return text;
 }

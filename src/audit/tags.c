@@ -36,17 +36,6 @@ static const char *const place_keys[] = {
     "view",
 };
 
-static Text trimmed(Text text)
-{
-    if (!text.data)
-        return text;
-    while (text.length && (unsigned char)text.data[0] <= ' ')
-        text = text_from(text, 1);
-    while (text.length && (unsigned char)text.data[text.length - 1] <= ' ')
-        text.length--;
-    return text;
-}
-
 /* Takes everything before the first of `stops`. */
 static Text take_until(Text *rest, const char *stops)
 {
@@ -87,12 +76,12 @@ const char *tags_next(Text *comment, Buffer *value)
 {
     while (comment->length) {
         buffer_clear(value);
-        Text key = trimmed(take_until(comment, "=:,"));
+        Text key = text_trimmed(take_until(comment, "=:,"));
         bool has_value = take_char(comment, '=') || take_char(comment, ':');
         bool is_quoted = has_value && take_char(comment, '\'');
         if (is_quoted)
             take_quoted(comment, value);
-        Text bare = trimmed(take_until(comment, ","));
+        Text bare = text_trimmed(take_until(comment, ","));
         if (!is_quoted)
             buffer_append_text(value, bare);
         *comment = text_from(*comment, comment->length > 0);

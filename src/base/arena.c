@@ -1,8 +1,7 @@
 #include "base/arena.h"
 
-#include "base/alloc.h"
-
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { FIRST_BLOCK_SIZE = 480, LARGEST_STEP = 64 << 10, KEPT_SIZE = 8 << 10 };
@@ -51,6 +50,27 @@ char *arena_text(Arena *arena, Text text)
 char *arena_string(Arena *arena, const char *string)
 {
     return string ? arena_text(arena, text_of(string)) : NULL;
+}
+
+char *arena_printf_list(Arena *arena, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, arguments);
+    size_t size = length < 0 ? 1 : (size_t)length + 1;
+    char *text = arena_alloc(arena, size);
+    (void)vsnprintf(text, size, format, again);
+    va_end(again);
+    return text;
+}
+
+char *arena_printf(Arena *arena, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = arena_printf_list(arena, format, arguments);
+    va_end(arguments);
+    return text;
 }
 
 static void free_blocks(ArenaBlock *block)

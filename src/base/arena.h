@@ -2,7 +2,10 @@
 #ifndef LOCKGATE_BASE_ARENA_H
 #define LOCKGATE_BASE_ARENA_H
 
+#include "base/alloc.h"
 #include "base/text.h"
+
+#include <stdarg.h>
 
 typedef struct {
     struct ArenaBlock *newest;
@@ -19,6 +22,8 @@ __attribute__((returns_nonnull)) void *arena_copy(Arena *arena, const void *byte
 __attribute__((returns_nonnull)) char *arena_text(Arena *arena, Text text);
 /* NULL gives NULL. */
 char *arena_string(Arena *arena, const char *string);
+PRINTF_LIKE(2, 3) char *arena_printf(Arena *arena, const char *format, ...);
+PRINTF_LIKE(2, 0) char *arena_printf_list(Arena *arena, const char *format, va_list arguments);
 /* Empties it for reuse, keeping one small block. */
 void arena_clear(Arena *arena);
 void arena_free(Arena *arena);

@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -52,6 +53,22 @@ const char *buffer_string(Buffer *buffer)
         return "";
     buffer->data[buffer->length] = '\0';
     return buffer->data;
+}
+
+int buffer_append_file(Buffer *buffer, const char *path, size_t limit)
+{
+    FILE *stream = path ? fopen(path, "rbe") : stdin;
+    if (!stream)
+        return errno;
+    char chunk[16 << 10];
+    for (size_t size = sizeof chunk; size == sizeof chunk && buffer->length <= limit && !buffer->failed;) {
+        size = fread(chunk, 1, sizeof chunk, stream);
+        buffer_append(buffer, chunk, size);
+    }
+    int error = ferror(stream) ? errno : 0;
+    if (path)
+        (void)fclose(stream);
+    return buffer->failed ? ENOMEM : error;
 }
 
 void buffer_drop_front(Buffer *buffer, size_t size)

@@ -63,6 +63,8 @@ static inline Text buffer_text(const Buffer *buffer)
 PRINTF_LIKE(2, 3) void buffer_printf(Buffer *buffer, const char *format, ...);
 /* The contents as a C string, valid until the next write; "" if the buffer failed. */
 const char *buffer_string(Buffer *buffer);
+/* Appends a file, or standard input if `path` is NULL, and stops a little past `limit`. Gives 0 or an errno. */
+MUST_CHECK int buffer_append_file(Buffer *buffer, const char *path, size_t limit);
 void buffer_drop_front(Buffer *buffer, size_t size);
 /* Empties it for reuse. Small storage is kept and large storage is given back. */
 void buffer_clear(Buffer *buffer);

@@ -43,4 +43,14 @@ static inline Text text_from(Text text, size_t start)
     return text_slice(text, start, text.length);
 }
 
+/* Without the blanks and control characters at either end. */
+static inline Text text_trimmed(Text text)
+{
+    while (text.length && (unsigned char)text.data[0] <= ' ')
+        text = text_from(text, 1);
+    while (text.length && (unsigned char)text.data[text.length - 1] <= ' ')
+        text.length--;
+    return text;
+}
+
 #endif

@@ -37,24 +37,12 @@ typedef struct {
     bool is_script;
 } Options;
 
-PRINTF_LIKE(2, 0) static const char *format_text(Check *check, const char *format, va_list arguments)
-{
-    char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0) {
-        check->notes.failed = true;
-        return "";
-    }
-    const char *copy = arena_string(&check->arena, text);
-    free(text);
-    return copy;
-}
-
 void check_note(Check *check, NoteLevel level, int line, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     Note note = {.level = level, .line = line, .order = check->notes.length};
-    note.text = format_text(check, format, arguments);
+    note.text = arena_printf_list(&check->arena, format, arguments);
     va_end(arguments);
     BUFFER_PUSH(&check->notes, note);
 }
@@ -66,7 +54,7 @@ void check_mend(Check *check, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     BUFFER_ITEMS(&check->notes, Note)
-    [BUFFER_COUNT(&check->notes, Note) - 1].sql = format_text(check, format, arguments);
+    [BUFFER_COUNT(&check->notes, Note) - 1].sql = arena_printf_list(&check->arena, format, arguments);
     va_end(arguments);
 }
 

@@ -4,8 +4,6 @@
 #include "audit/printable.h"
 #include "cli/commands.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 
@@ -24,22 +22,18 @@ static const char HELP[] =
 
 static bool read_script(const char *path, Buffer *text)
 {
-    FILE *file = path && strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
-    char chunk[1 << 16];
-    while (file && !feof(file) && !ferror(file))
-        buffer_append(text, chunk, fread(chunk, 1, sizeof chunk, file));
-    bool is_read = file && !ferror(file) && !text->failed;
-    if (!is_read)
-        (void)fprintf(stderr, "lockgate: cannot read the script %s: %s\n", path ? path : "-", strerror(errno));
-    if (file && file != stdin)
-        (void)fclose(file);
-    if (is_read && text->length && memchr(text->data, '\0', text->length)) {
+    int error = buffer_append_file(text, path && strcmp(path, "-") != 0 ? path : NULL, SIZE_MAX);
+    if (error) {
+        (void)fprintf(stderr, "lockgate: cannot read the script %s: %s\n", path ? path : "-", strerror(error));
+        return false;
+    }
+    if (text->length && memchr(text->data, '\0', text->length)) {
         (void)fputs("lockgate: the script holds NUL bytes, as UTF-16 does; save it as UTF-8\n", stderr);
         return false;
     }
     if (text->length >= 3 && !memcmp(text->data, "\xEF\xBB\xBF", 3))
         buffer_drop_front(text, 3);
-    return is_read;
+    return true;
 }
 
 static bool is_repeat(FindingSink *sink, uint64_t key)
@@ -55,15 +49,6 @@ static void take_finding(FindingSink *sink, uint64_t key, const Finding *finding
     explain_put_finding(&((Explanation *)sink)->findings, finding);
 }
 
-static Text trimmed(Text text)
-{
-    while (text.length && isspace((unsigned char)text.data[0]))
-        text = text_from(text, 1);
-    while (text.length && isspace((unsigned char)text.data[text.length - 1]))
-        text.length--;
-    return text;
-}
-
 static bool explain_script(Explanation *explanation, const Script *script, const char *text)
 {
     enum { LONGEST_SHOWN = 2000 };
@@ -71,7 +56,7 @@ static bool explain_script(Explanation *explanation, const Script *script, const
     size_t line = 1;
     bool is_fine = true;
     for (size_t i = 0; is_fine && i < script->count; i++) {
-        Text statement = trimmed(script->statements[i].text);
+        Text statement = text_trimmed(script->statements[i].text);
         for (; text < statement.data; text++)
             line += *text == '\n';
         buffer_clear(&out);

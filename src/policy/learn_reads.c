@@ -222,6 +222,17 @@ static size_t store(Warden *warden, const Target *target, uint64_t row, const Bu
                         BUFFER_COUNT(sightings, Sighting));
 }
 
+/* An outer join fills in NULLs where this table had no row, which say nothing of the row that its WHERE names. */
+static bool may_be_padding(const ResultRow *row, const Use *use)
+{
+    const Table *table = use->target->table;
+    FOR_EACH (column, table->columns, use->target->access->is_outer_nullable ? table->column_count : 0) {
+        if (shown_value(row, use, column).form >= VALUE_TEXT)
+            return false;
+    }
+    return use->target->access->is_outer_nullable;
+}
+
 static void learn_row(Warden *warden, Run *run, Use *use, const ResultRow *row)
 {
     const Target *target = use->target;
@@ -285,7 +296,7 @@ void warden_row(Warden *warden, Run *run, const Text *fields, size_t known, size
     arena_clear(&warden->host->arena);
     ResultRow row = {run, fields, known};
     FOR_EACH (use, run->uses, run->use_count) {
-        if (use->fields)
+        if (use->fields && !may_be_padding(&row, use))
             learn_row(warden, run, use, &row);
     }
 }
@@ -377,7 +388,7 @@ void learn_reads(Warden *warden, Run *run, int64_t rows)
             learn_protection(warden, run, use);
         if (use->rows.count > 1 && !use->target->lookup.is_exact && use->is_recognised[0])
             forget_other_spellings(warden, run, use);
-        if (use->rows.count == 1 && use->target->seen_count && !use->target->table_lock &&
+        if (use->rows.count == 1 && use->target->sees_watched && !use->target->table_lock &&
             warden->confirmed.status != TRANSACTION_OPEN)
             habits_touch_row(&warden->host->shared->habits, use->rows.items->id, warden->session);
         if (use->is_scored)

@@ -49,6 +49,8 @@ static Value slot_value(const Case *subject, const Operand *operand, uint32_t in
 {
     const Slot *slot = &subject->statement->slots[operand->slot];
     Value value = constant_value(subject, &subject->statement->constants[slot->first + index * slot->stride]);
+    if (operand->matches_null && value.form == VALUE_NULL)
+        return UNKNOWN;
     return operand->is_negated ? negated(value, &subject->run->arena) : value;
 }
 

@@ -77,7 +77,7 @@ typedef struct {
 
     Tracked *seen;
     size_t seen_count;
-    bool sees_guarded;
+    bool sees_guarded, sees_watched;
     int *fields;                 /* for each of the table's columns, the result field that shows it */
     Key recognisers[MOST_KINDS]; /* by which a result row can be known */
     size_t recogniser_count;

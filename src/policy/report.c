@@ -1,11 +1,10 @@
 /* Verdicts as audit findings and as errors. */
 #include "policy/judge.h"
 
+#include "audit/encode.h"
 #include "audit/tags.h"
 #include "base/hash.h"
 #include "policy/unmatched.h"
-
-enum { LONGEST_RECORDED_PRELUDE = 8192, MOST_RECORDED_COLUMNS = 32 };
 
 void word_plainly(const Verdict *verdict, Wording *wording)
 {
@@ -76,7 +75,7 @@ static size_t list_columns(const Verdict *verdict, const char **labels)
         return count;
     FOR_EACH (change, verdict->target->changes, verdict->target->change_count) {
         const Column *column = change->column;
-        if (change->is_in_question && column != verdict->column && count < MOST_RECORDED_COLUMNS)
+        if (change->is_in_question && column != verdict->column && count < AUDIT_COLUMN_LIMIT)
             labels[count++] = column->base_label ? column->base_label : column->label;
     }
     return count;
@@ -88,11 +87,11 @@ static void record(Warden *warden, uint64_t key, const Run *run, const Verdict *
     Buffer sql = {0};
     if (prelude)
         sql_append_normalized(&sql, prelude->sql, warden->dialect);
-    if (sql.length > LONGEST_RECORDED_PRELUDE)
-        sql.length = LONGEST_RECORDED_PRELUDE;
+    if (sql.length > AUDIT_TEXT_LIMIT)
+        sql.length = AUDIT_TEXT_LIMIT;
     Finding finding = finding_of(warden, verdict->rule, verdict->action);
     finding.table = verdict->target ? verdict->target->label : verdict->text_table;
-    const char *columns[MOST_RECORDED_COLUMNS];
+    const char *columns[AUDIT_COLUMN_LIMIT];
     finding.columns = columns;
     finding.column_count = list_columns(verdict, columns);
     if (run && run->shape) {

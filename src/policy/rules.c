@@ -79,26 +79,10 @@ const Rules *rules_parse(Text yaml, const char *file_name, Buffer *faults)
     return &file->rules;
 }
 
-/* Gives 0 or an errno. It stops a little past the limit on size. */
-static int read_file(const char *path, Buffer *contents)
-{
-    FILE *stream = fopen(path, "rbe");
-    if (!stream)
-        return errno;
-    char chunk[16 << 10];
-    for (size_t size = sizeof chunk; size == sizeof chunk && contents->length <= LARGEST_FILE && !contents->failed;) {
-        size = fread(chunk, 1, sizeof chunk, stream);
-        buffer_append(contents, chunk, size);
-    }
-    int error = ferror(stream) ? errno : 0;
-    (void)fclose(stream);
-    return contents->failed ? ENOMEM : error;
-}
-
 const Rules *rules_load(const char *path, Buffer *faults)
 {
     Buffer contents = {0};
-    int error = read_file(path, &contents);
+    int error = buffer_append_file(&contents, path, LARGEST_FILE);
     if (error)
         buffer_printf(faults, "%s: cannot read the rules file: %s\n", path, strerror(error));
     const Rules *rules = error ? NULL : rules_parse(buffer_text(&contents), path, faults);

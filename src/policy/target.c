@@ -2,8 +2,6 @@
 
 #include "state/key.h"
 
-#include <stdio.h>
-
 typedef struct {
     Target *target;
     const PlanContext *context;
@@ -205,10 +203,7 @@ static void find_lookup(const Builder *builder)
 
 const char *target_label(TableLabel table, Arena *arena)
 {
-    size_t size = strlen(table.schema) + strlen(table.name) + 2;
-    char *label = arena_alloc(arena, size);
-    (void)snprintf(label, size, "%s.%s", table.schema, table.name);
-    return label;
+    return arena_printf(arena, "%s.%s", table.schema, table.name);
 }
 
 static void find_parents(const Builder *builder)
@@ -304,6 +299,7 @@ static void find_seen(const Builder *builder)
         if (!tracked.is_returned && (target_writes(target) || !column_set_has(&access->tested, column->name)))
             continue;
         target->sees_guarded |= tracked.is_guarded;
+        target->sees_watched |= !tracked.is_guarded;
         BUFFER_PUSH(&seen, tracked);
     }
     target->seen = arena_copy(builder->arena, seen.data, seen.length);

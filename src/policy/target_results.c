@@ -2,8 +2,6 @@
  * gets no RowDescription, and because that message cannot tell a row's value from, say, a group's. */
 #include "policy/target.h"
 
-enum { MOST_SOURCES = 64 };
-
 static bool is_source(const Target *target, const Facts *facts, ColumnSource source)
 {
     size_t index = (size_t)(target->access - facts->accesses);

@@ -2,8 +2,6 @@
 #include "policy/judge.h"
 #include "policy/target.h"
 
-enum { LONGEST_NAME = 63 };
-
 typedef struct {
     const Rules *rules;
     const TableRule *table;

@@ -5,9 +5,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The server looks no further. */
-enum { LONGEST_NAME = 63 };
-
 typedef struct PreparedSlot {
     UT_hash_handle hh;
     uint64_t name;

@@ -8,6 +8,9 @@
 
 #include <stdint.h>
 
+/* Of a name, in bytes; and how many accesses a ColumnSource can stand for. */
+enum { LONGEST_NAME = 63, MOST_SOURCES = 64 };
+
 typedef enum {
     OPERAND_UNKNOWN, /* an expression, a column, DEFAULT */
     OPERAND_SLOT,  /* the constants or parameters of one slot (script.h); casts, COLLATE and parentheses seen through */
@@ -18,7 +21,8 @@ typedef enum {
 
 typedef struct {
     OperandKind kind;
-    bool is_negated; /* a minus sign stands before the slot */
+    bool is_negated;   /* a minus sign stands before the slot */
+    bool matches_null; /* after IS NOT DISTINCT FROM: if it is NULL, it matches rows that no Condition can name */
     uint32_t slot;
     const char *word;
 } Operand;

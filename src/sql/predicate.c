@@ -139,14 +139,6 @@ static bool is_number(const Node *expression)
     return node_has(node_get(expression, "A_Const"), "ival");
 }
 
-/* Against such a value, IS NOT DISTINCT FROM is `=`. A parameter may be NULL, and would then match rows that no
- * Condition can name. */
-static bool is_never_null(const Analysis *analysis, Operand operand)
-{
-    return operand.kind == OPERAND_WORD ||
-           (operand.kind == OPERAND_SLOT && !neutral_is_parameter(analysis->neutral, operand.slot));
-}
-
 static void read_equality(Reader *reader, Node *left_node, Node *right_node, bool matches_nulls)
 {
     if (is_number(left_node) && is_number(right_node))
@@ -154,8 +146,9 @@ static void read_equality(Reader *reader, Node *left_node, Node *right_node, boo
     Side left = read_side(reader, left_node), right = read_side(reader, right_node);
     note_equality_test(reader, &left, &right);
     note_equality_test(reader, &right, &left);
-    const Side *column = left.own ? &left : &right, *other = left.own ? &right : &left;
-    if (!column->own || (matches_nulls && !is_never_null(reader->analysis, other->operand)))
+    Side *column = left.own ? &left : &right, *other = left.own ? &right : &left;
+    other->operand.matches_null = matches_nulls;
+    if (!column->own || (matches_nulls && other->operand.kind != OPERAND_WORD && other->operand.kind != OPERAND_SLOT))
         reader->has_residual = true;
     else if (other->subquery)
         match_subquery(reader, column, 1, other->subquery);

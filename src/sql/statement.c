@@ -4,8 +4,6 @@
 
 #include <stdlib.h>
 
-enum { LONGEST_NAME = 63 };
-
 static void *append_part(char **end, const void *part, size_t size)
 {
     void *copy = size ? memcpy(*end, part, size) : *end;

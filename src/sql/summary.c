@@ -1,8 +1,6 @@
 /* Boils the working model down to the facts that a shape keeps. */
 #include "sql/analysis.h"
 
-enum { ACCESSES_WITH_OUTPUTS = 64 };
-
 static void *keep(Analysis *analysis, const void *items, size_t size)
 {
     return items && size ? arena_copy(analysis->kept, items, size) : NULL;
@@ -86,7 +84,7 @@ static void trace(Analysis *analysis, const Column *value, ColumnSource *source)
         return;
     if (relation && relation->target && !value->sources.count) {
         const char *name = analysis_keep_name(analysis, value->name);
-        if (relation->target->index < ACCESSES_WITH_OUTPUTS && (!source->accesses || source->column == name))
+        if (relation->target->index < MOST_SOURCES && (!source->accesses || source->column == name))
             *source = (ColumnSource){source->accesses | 1ULL << relation->target->index, name};
     } else if (value->is_exact && analysis_spend(analysis, value->sources.count)) {
         FOR_EACH_IN (const Column, part, value->sources)

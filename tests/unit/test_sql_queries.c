@@ -135,7 +135,7 @@ static void updates_give_their_rows(void **state)
          "query | t deletes main key(k)['a'] key(id)[-1] tests(k id) equal(k id) filter{('a', -1) IS NOT DISTINCT FROM "
          "(k, id)}"},
         {"DELETE FROM t WHERE k IS NOT DISTINCT FROM $1",
-         "query | t deletes main other tests(k) equal(k) filter{k IS NOT DISTINCT FROM $1}"},
+         "query | t deletes main key(k)[$1] tests(k) equal(k) filter{k IS NOT DISTINCT FROM $1}"},
         {"DELETE FROM t WHERE k IS NOT DISTINCT FROM NULL",
          "query | t deletes main other tests(k) equal(k) filter{k IS NOT DISTINCT FROM NULL}"},
         {"UPDATE t SET n = 1 WHERE id = 2 AND (v = 3 OR true) AND n = n",
