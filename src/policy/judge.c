@@ -114,6 +114,11 @@ static Need plan_case(Case *subject)
     if (subject->request->has_looked_up && context.view.context == warden->lookup_view.context)
         context.view.generation = warden->lookup_view.generation;
     Plan *plan = find_plan(warden, run->shape, run->facts, &context);
+    size_t described = subject->request->described_fields;
+    if (plan && described && plan->field_count && plan->field_count != described && !context.accepts_old_answers) {
+        plan_distrust(plan, run->facts, &context);
+        plan = find_plan(warden, run->shape, run->facts, &context);
+    }
     if (!plan)
         return NEED_CATALOG;
     run->plan = plan_retain(plan);
@@ -157,9 +162,10 @@ static void bind_use(const Case *subject, Use *use)
     const Target *target = use->target;
     bool is_plain_insert = target->access->inserts && !target->row_lock;
     use->row_lock = target->row_lock;
-    bool is_relevant = is_plain_insert ? target->policy.has_guard || target->seen_count ||
-                                             case_is_in_transaction(subject) || subject->warden->memory.rows
-                                       : target->seen_count || target->row_lock;
+    bool is_relevant = is_plain_insert
+                           ? target->policy.has_guard || target->seen_count || case_is_in_transaction(subject) ||
+                                 memory_has_rows(&subject->warden->memory)
+                           : target->seen_count || target->row_lock;
     if (!target->table || !is_relevant)
         return;
     use->rows = operands_rows(subject, &target->lookup, target->matches, target->match_count);

@@ -81,6 +81,8 @@ void word_plainly(const Verdict *verdict, Wording *wording);
 
 /* What the replies to a statement teach. */
 void learn_prepare(Run *run, Use *use);
+/* The result is not what the plan expects, so none of its fields is read. */
+void learn_distrust_fields(Warden *warden, Run *run);
 void learn_reads(Warden *warden, Run *run, int64_t rows);
 /* Gives whether any row may have been written. */
 bool learn_writes(Warden *warden, Run *run, int64_t rows);

@@ -2,8 +2,6 @@
 #include "policy/cover.h"
 #include "policy/operands.h"
 
-#include "base/hash.h"
-
 /* One result may take this much of the memory, so that a report does not push out all that was read before it. */
 enum { SHARE_OF_ONE_RESULT = MEMORY_BUDGET / 2, LOCK_COST = 64 };
 
@@ -31,88 +29,6 @@ void learn_prepare(Run *run, Use *use)
     run->wants_rows |= !run->is_wrapped && (use->target->recogniser_count || use->target->seen_count);
 }
 
-void run_ignore_values(Run *run)
-{
-    run->field_count = 0;
-    FOR_EACH (use, run->uses, run->use_count) {
-        size_t count = use->fields ? use->target->table->column_count : 0;
-        int *fields = ARENA_NEW(&run->arena, int, count);
-        FOR_EACH (field, fields, count)
-            *field = NO_FIELD;
-        use->fields = count ? fields : NULL;
-    }
-}
-
-static void distrust_fields(Warden *warden, Run *run)
-{
-    warden_distrust(warden, run);
-    run_ignore_values(run);
-}
-
-typedef struct {
-    Text name;
-    uint32_t table, type;
-    uint16_t format;
-} Description;
-
-static bool agrees(const Run *run, const Use *use, const Description *fields, size_t count)
-{
-    const Table *table = use->target->table;
-    for (size_t i = 0; use->fields && i < table->column_count; i++) {
-        const Column *column = &table->columns[i];
-        const Description *field =
-            use->fields[i] != NO_FIELD && (size_t)use->fields[i] < count ? &fields[use->fields[i]] : NULL;
-        if (field && column->type_class != TYPE_OPAQUE && field->type != column->type)
-            return false;
-        if (field && run->plan->shows_one_table && run->use_count == 1 && field->table &&
-            !text_is(field->name, column->name))
-            return false;
-    }
-    return true;
-}
-
-/* `SELECT *` of a table that has just changed still shows its old columns, under their names. */
-static void map_by_name(Run *run, const Description *fields, size_t count)
-{
-    Use *use = run->use_count == 1 && run->plan->shows_one_table ? run->uses : NULL;
-    for (size_t i = 0; use && use->fields && i < count; i++) {
-        const Column *column = table_column(use->target->table, fields[i].name.data);
-        if (column && column->type == fields[i].type)
-            ((int *)use->fields)[column - use->target->table->columns] = (int)i;
-    }
-}
-
-void warden_describe(Warden *warden, Run *run, Text description)
-{
-    uint64_t hash = run->wants_rows ? hash_text(0, description) : 0;
-    if (!run->wants_rows || (hash == run->plan->description && !run->has_finished))
-        return;
-    WireReader reader = wire_reader(description);
-    size_t count = wire_read_u16(&reader);
-    arena_clear(&warden->host->arena);
-    Description *fields = ARENA_NEW(&warden->host->arena, Description, count);
-    FOR_EACH (field, fields, count) {
-        field->name = wire_read_string(&reader);
-        field->table = wire_read_u32(&reader);
-        wire_read_u16(&reader);
-        field->type = wire_read_u32(&reader);
-        wire_read_bytes(&reader, 6);
-        field->format = wire_read_u16(&reader);
-    }
-    /* A binary cursor is the one way to get binary values without a Bind that asks for them. */
-    if (count && fields->format && !run->formats.length)
-        run->formats = (Text){"\0\1", 2};
-    bool is_right = !run->field_count || run->field_count == count;
-    FOR_EACH (use, run->uses, run->use_count)
-        is_right = is_right && agrees(run, use, fields, count);
-    if (is_right) {
-        run->plan->description = run->field_count == run->plan->field_count ? hash : 0;
-        return;
-    }
-    distrust_fields(warden, run);
-    map_by_name(run, fields, count);
-}
-
 void run_resume(Run *cursor, const Run *fetch)
 {
     cursor->moment = fetch->moment;
@@ -132,7 +48,9 @@ static Value shown_value(const ResultRow *row, const Use *use, const Column *col
     int field = use->fields[column - use->target->table->columns];
     if (field == NO_FIELD || (size_t)field >= row->known)
         return (Value){.form = VALUE_UNKNOWN};
-    return value_of_field(row->fields[field], wire_format_is_binary(row->run->formats, (size_t)field), column->type);
+    bool is_binary =
+        wire_format_is_binary(row->run->formats, (size_t)field) && !plan_shows_as_text(row->run->plan, field);
+    return value_of_field(row->fields[field], is_binary, column->type);
 }
 
 static Value pinned_value(const Use *use, const Column *column)
@@ -211,6 +129,14 @@ static const Buffer *list_sightings(Warden *warden, const ResultRow *row, const 
             continue;
         sighting.column = seen->id;
         sighting_set_value(&sighting, shown_value(row, use, seen->column));
+        BUFFER_PUSH(sightings, sighting);
+    }
+    FOR_EACH (added, use->added, use->added_count) {
+        sighting.column = added->id;
+        if (added->field >= row->known)
+            continue;
+        bool is_binary = wire_format_is_binary(row->run->formats, added->field);
+        sighting_set_value(&sighting, value_of_field(row->fields[added->field], is_binary, 0));
         BUFFER_PUSH(sightings, sighting);
     }
     return sightings;
@@ -292,7 +218,7 @@ void warden_row(Warden *warden, Run *run, const Text *fields, size_t known, size
         return;
     }
     if (run->field_count && run->field_count != count)
-        distrust_fields(warden, run);
+        learn_distrust_fields(warden, run);
     arena_clear(&warden->host->arena);
     ResultRow row = {run, fields, known};
     FOR_EACH (use, run->uses, run->use_count) {

@@ -51,7 +51,7 @@ static void learn_insert(Warden *warden, const Run *run, const Use *use, int64_t
         /* What was seen under this key was of a row that has gone since. */
         memory_forget_row(&warden->memory, row->id, run->moment);
     }
-    if (warden->memory.rows)
+    if (memory_has_rows(&warden->memory))
         memory_note_write(&warden->memory, target->id, INSERTED_ROWS, 0, run->moment);
     if (!target->policy.has_guard)
         return;

@@ -67,6 +67,15 @@ static bool lacks_column(const Table *table, const char *name)
     return !table_column(table, name);
 }
 
+static bool lacks_any(const Table *table, const ColumnSet *set)
+{
+    FOR_EACH (name, set->names, set->count) {
+        if (lacks_column(table, *name))
+            return true;
+    }
+    return false;
+}
+
 /* A name that the catalog does not have is more likely new than misspelled. */
 static bool is_contradicted(const Table *table, const Access *access)
 {
@@ -76,11 +85,7 @@ static bool is_contradicted(const Table *table, const Access *access)
         if (lacks_column(table, assignment->column))
             return true;
     }
-    FOR_EACH (name, access->returned.names, access->owns_names ? access->returned.count : 0) {
-        if (lacks_column(table, *name))
-            return true;
-    }
-    return false;
+    return access->owns_names && (lacks_any(table, &access->returned) || lacks_any(table, &access->tested));
 }
 
 typedef struct {

@@ -9,7 +9,7 @@
 #include "state/locks.h"
 #include "state/memory.h"
 
-enum { NO_FIELD = -1 };
+enum { NO_FIELD = -1, MOST_TEXT_FIELDS = 64 };
 
 /* Columns that pick out rows: a unique key, or just those that a WHERE tests for equality. */
 typedef struct {
@@ -98,6 +98,7 @@ typedef struct Plan {
     Target *targets;
     size_t target_count;
     size_t field_count;   /* of a result row; 0 if it is not known */
+    uint64_t text_fields; /* bit i: field i is its column cast to text */
     uint64_t description; /* a hash of the last RowDescription that agreed with all this */
     bool shows_one_table; /* the result is just `*` */
     bool writes, locks;
@@ -124,6 +125,11 @@ void plan_release(Plan *plan);
 
 /* Whether the catalog has anything to say about such a statement. */
 bool plan_is_needed(const Facts *facts);
+
+static inline bool plan_shows_as_text(const Plan *plan, int field)
+{
+    return field < MOST_TEXT_FIELDS && (plan->text_fields >> field & 1U);
+}
 
 static inline bool target_writes(const Target *target)
 {

@@ -21,6 +21,12 @@ typedef struct {
     bool is_known; /* false: it could be any rows */
 } Rows;
 
+/* A column that a result shows and the catalog does not have yet. */
+typedef struct {
+    uint64_t id;
+    size_t field;
+} AddedColumn;
+
 /* One Target in this run. */
 typedef struct {
     const Target *target;
@@ -36,6 +42,8 @@ typedef struct {
     bool had_read, follows_read;
 
     const int *fields;
+    AddedColumn *added;
+    size_t added_count;
     const Value *pinned; /* for each column of the lookup key: its value, if all the rows share one */
     bool has_protected_rows, has_unlisted_rows;
     bool is_recognised[MOST_KINDS]; /* every result row so far was, by the target's recogniser */

@@ -19,10 +19,33 @@ static int *field_of(const Plan *plan, const Facts *facts, ColumnSource source)
     return NULL;
 }
 
-/* Gives how many fields the output makes, or -1 if that is not known. */
-static int map_output(const Plan *plan, const Facts *facts, const Output *output, int first)
+static const Column *column_at(const Plan *plan, const int *field)
 {
-    if (output->kind == OUTPUT_OTHER)
+    FOR_EACH (target, plan->targets, plan->target_count) {
+        for (size_t i = 0; target->table && i < target->table->column_count; i++) {
+            if (&target->fields[i] == field)
+                return &target->table->columns[i];
+        }
+    }
+    return NULL;
+}
+
+/* For some types, such as boolean and char(n), the cast gives another text than the wire does. */
+static void map_cast(Plan *plan, int *field, int index)
+{
+    const Column *column = field && *field == NO_FIELD && index < MOST_TEXT_FIELDS ? column_at(plan, field) : NULL;
+    if (!column || column->type_class == TYPE_OPAQUE || column->type_class == TYPE_BOOLEAN)
+        return;
+    *field = index;
+    plan->text_fields |= UINT64_C(1) << index;
+}
+
+/* Gives how many fields the output makes, or -1 if that is not known. */
+static int map_output(Plan *plan, const Facts *facts, const Output *output, int first)
+{
+    if (output->kind == OUTPUT_COLUMN_TEXT)
+        map_cast(plan, field_of(plan, facts, output->source), first);
+    if (output->kind == OUTPUT_OTHER || output->kind == OUTPUT_COLUMN_TEXT)
         return 1;
     if (output->kind == OUTPUT_COLUMN) {
         int *field = field_of(plan, facts, output->source);
@@ -51,17 +74,6 @@ static void map_fields(Plan *plan, const Facts *facts)
     }
     plan->field_count = (size_t)count;
     plan->shows_one_table = facts->output_count == 1 && facts->outputs->kind == OUTPUT_ALL;
-}
-
-static const Column *column_at(const Plan *plan, const int *field)
-{
-    FOR_EACH (target, plan->targets, plan->target_count) {
-        for (size_t i = 0; target->table && i < target->table->column_count; i++) {
-            if (&target->fields[i] == field)
-                return &target->table->columns[i];
-        }
-    }
-    return NULL;
 }
 
 /* A key column that is joined to a shown column of the same type is as good as shown. */

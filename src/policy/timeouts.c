@@ -98,19 +98,28 @@ void warden_confirm_timeout(Warden *warden, const SettingUpdate *update)
         transaction_end(&warden->confirmed, true);
 }
 
-/* The server holds back replies until it runs out of input, so a lock counts as held once more was sent behind it. */
-static const Step *timed_step(const Warden *warden)
-{
-    FOR_EACH_STEP (step, &warden->trail) {
-        if (step->is_timed && (step->is_held || step->serial < warden->sent))
-            return step;
-    }
-    return warden->trail.share.shape ? &warden->trail.share : NULL;
-}
-
 static uint64_t after(uint64_t time, uint32_t milliseconds)
 {
     return milliseconds ? time + milliseconds * UINT64_C(1000) : UINT64_MAX;
+}
+
+/* The first step that starts the limits, and from when it surely holds a lock. The server keeps replies back until it
+ * runs out of input, so that is once more was sent behind it, or once it has outlasted any wait for its first row. */
+static const Step *timed_step(const Warden *warden, uint64_t *holds_from)
+{
+    enum { MARGIN = 200 };
+    uint32_t longest_wait = warden->predicted.level.now.lock_timeout;
+    const Step *unanswered = NULL;
+    *holds_from = 0;
+    FOR_EACH_STEP (step, &warden->trail) {
+        if (step->is_timed && (step->is_held || step->serial < warden->sent))
+            return step;
+        unanswered = step->is_timed && longest_wait && warden_awaits(warden, step->serial) ? step : unanswered;
+    }
+    if (warden->trail.share.shape)
+        return &warden->trail.share;
+    *holds_from = unanswered ? after(unanswered->time, longest_wait + MARGIN) : UINT64_MAX;
+    return unanswered;
 }
 
 static uint64_t open_deadline(const Warden *warden)
@@ -126,17 +135,18 @@ static uint64_t idle_deadline(const Warden *warden, bool is_idle)
 static uint64_t forgetting_time(const Warden *warden)
 {
     enum { SHORTEST_WAIT = 1000 };
-    bool has_memories = warden->memory.rows || warden->memory.recent.newest || warden->memory.notes;
+    bool has_memories = memory_has_rows(&warden->memory) || warden->memory.notes;
     return after(warden->active_at, has_memories ? MAX(warden->policy->read_window, SHORTEST_WAIT) : 0);
 }
 
 uint64_t warden_deadline(const Warden *warden, bool is_idle)
 {
     uint64_t deadline = UINT64_MAX;
+    uint64_t holds_from = 0;
     if (is_idle && warden->confirmed.status == TRANSACTION_NONE)
         deadline = forgetting_time(warden);
-    else if (!warden->has_reported_duration && timed_step(warden))
-        deadline = MIN(open_deadline(warden), idle_deadline(warden, is_idle));
+    else if (!warden->has_reported_duration && timed_step(warden, &holds_from))
+        deadline = MAX(holds_from, MIN(open_deadline(warden), idle_deadline(warden, is_idle)));
     return deadline == UINT64_MAX ? 0 : deadline;
 }
 
@@ -152,7 +162,8 @@ static void word_long(const Verdict *verdict, Wording *wording)
 bool warden_tick(Warden *warden, bool is_idle, Buffer *error)
 {
     uint64_t deadline = warden_deadline(warden, is_idle);
-    const Step *step = timed_step(warden);
+    uint64_t holds_from = 0;
+    const Step *step = timed_step(warden, &holds_from);
     if (!deadline || warden->now < deadline)
         return false;
     if (!step) {

@@ -136,6 +136,7 @@ typedef struct {
     const Value *parameters;
     size_t parameter_count;
     const Statement *executed; /* the prepared statement that an EXECUTE names, if there is one */
+    size_t described_fields;   /* of its result, if the server has said; else 0 */
     bool is_spliced;           /* preludes go into the text, so they can have no parameters */
     Sequel sequel;             /* whether more follows before the Sync, or the end of the Query */
     bool has_looked_up;        /* it is being asked again after a lookup */

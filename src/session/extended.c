@@ -173,6 +173,7 @@ static bool judge_bind(Session *session, Bind *bind, Run **run)
     Request request = {.statement = bind->prepared->statement,
                        .parameters = BUFFER_ITEMS(parameters, Value),
                        .parameter_count = BUFFER_COUNT(parameters, Value),
+                       .described_fields = bind->prepared->field_count,
                        .sequel = session->progress.sequel};
     for (Need need = session->warden.lookup ? NEED_CATALOG : NEED_NOTHING;;) {
         if (need != NEED_NOTHING && !hidden_supply(session, need, false))

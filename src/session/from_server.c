@@ -171,9 +171,10 @@ static bool take_result(Session *session, Expected *entry, const Message *messag
 
 static bool take_description(Session *session, const Expected *entry, const Message *message)
 {
-    if (message->type == 't' && entry->due == DUE_STATEMENT_DESCRIPTION) {
-        Prepared *prepared = names_find_statement_at(&session->names, entry->name, entry->serial);
-        WireReader reader = wire_reader(message->body);
+    bool is_of_statement = entry->due == DUE_STATEMENT_DESCRIPTION;
+    Prepared *prepared = is_of_statement ? names_find_statement_at(&session->names, entry->name, entry->serial) : NULL;
+    WireReader reader = wire_reader(message->body);
+    if (message->type == 't' && is_of_statement) {
         if (prepared)
             prepared_set_types(prepared, &reader);
         pass_or_hide(session, message, true);
@@ -181,6 +182,8 @@ static bool take_description(Session *session, const Expected *entry, const Mess
     }
     if (message->type != 'T' && message->type != 'n')
         return false;
+    if (message->type == 'T' && prepared)
+        prepared->field_count = wire_read_u16(&reader);
     if (message->type == 'T' && entry->run)
         warden_describe(&session->warden, entry->run, message->body);
     pass_or_hide(session, message, true);

@@ -19,6 +19,7 @@ typedef struct Prepared {
     Statement *statement;
     uint32_t *types; /* of its parameters, as far as they are known */
     size_t type_count;
+    size_t field_count; /* of its result, once it has been described */
 } Prepared;
 
 typedef struct {

@@ -32,14 +32,15 @@ typedef struct Column {
     const char *name;
     Relation *relation; /* NULL for a value that no relation holds */
     List sources;
-    bool is_exact;     /* it is its one source, or with `is_guess` whichever of them exists */
-    bool is_guess;     /* a bare name that the catalog would have to place */
-    bool is_star;      /* stands for the columns that its sources, stars too, stand for */
-    bool is_unordered; /* part of a `*` over a join that merges columns */
-    bool reads_tables; /* even if no source does: count(*), EXISTS */
-    bool may_be_many;  /* as part of a `*`: see `is_open` */
-    bool is_listed;    /* its relation's rows are written out in the statement */
-    unsigned marks;    /* the uses passed on to its sources */
+    bool is_exact;          /* it is its one source, or with `is_guess` whichever of them exists */
+    bool is_text_of_source; /* its one source, cast to text */
+    bool is_guess;          /* a bare name that the catalog would have to place */
+    bool is_star;           /* stands for the columns that its sources, stars too, stand for */
+    bool is_unordered;      /* part of a `*` over a join that merges columns */
+    bool reads_tables;      /* even if no source does: count(*), EXISTS */
+    bool may_be_many;       /* as part of a `*`: see `is_open` */
+    bool is_listed;         /* its relation's rows are written out in the statement */
+    unsigned marks;         /* the uses passed on to its sources */
     size_t visit;
     struct Column *same; /* a ring of the columns of one level that are known to be equal */
 } Column;
@@ -168,6 +169,7 @@ const char *operand_builtin_name(const Node *call);
 /* Reads the subqueries and calls in any part of a tree, and adds the columns that it names to `value`'s sources. */
 void expression_collect(Analysis *analysis, Level *level, Node *node, Column *value);
 Column *expression_read(Analysis *analysis, Level *level, Node *node);
+bool expression_is_cast_to_text(const Node *expression);
 /* Records a FuncCall whose arguments the caller reads. */
 void expression_note_call(Analysis *analysis, Level *level, const Node *call);
 /* Reads a SubLink's query, but not its left side. */

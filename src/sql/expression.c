@@ -121,6 +121,14 @@ void expression_collect(Analysis *analysis, Level *level, Node *node, Column *va
     }
 }
 
+bool expression_is_cast_to_text(const Node *expression)
+{
+    const Node *type = node_get(node_get(expression, "TypeCast"), "typeName");
+    const char *name = node_name_part(node_get(type, "names"), 0);
+    return name && neutral_word_is_among(text_of(name), "text varchar ") && !node_has(type, "typmods") &&
+           !node_has(type, "arrayBounds");
+}
+
 Column *expression_read(Analysis *analysis, Level *level, Node *node)
 {
     if (node_has(node, "ColumnRef"))

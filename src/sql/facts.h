@@ -137,6 +137,7 @@ typedef struct {
 typedef enum {
     OUTPUT_OTHER,        /* one result column that is not provably one row's current value */
     OUTPUT_COLUMN,       /* one result column that is exactly `source` (no cast) */
+    OUTPUT_COLUMN_TEXT,  /* the same, cast to text */
     OUTPUT_ALL,          /* all columns of the one access in `source.accesses`, in order */
     OUTPUT_UNKNOWN_MANY, /* a `*` whose width is not known */
 } OutputKind;

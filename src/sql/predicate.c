@@ -18,14 +18,6 @@ typedef struct {
     Level *subquery;
 } Side;
 
-static bool is_cast_to_text(const Node *expression)
-{
-    const Node *type = node_get(node_get(expression, "TypeCast"), "typeName");
-    const char *name = node_name_part(node_get(type, "names"), 0);
-    return name && neutral_word_is_among(text_of(name), "text varchar ") && !node_has(type, "typmods") &&
-           !node_has(type, "arrayBounds");
-}
-
 static Side read_side(Reader *reader, Node *expression)
 {
     Analysis *analysis = reader->analysis;
@@ -41,7 +33,7 @@ static Side read_side(Reader *reader, Node *expression)
         side.value = expression_read(analysis, reader->level, plain);
     }
     column_mark(analysis, side.value, USE_TESTED);
-    while (is_cast_to_text(expression))
+    while (expression_is_cast_to_text(expression))
         expression = node_get(node_inside(expression), "arg");
     Column *own = narrowing_own_column(analysis, reader->level, side.value);
     if (own && (expression == plain || own->relation->is_constant))

@@ -63,6 +63,9 @@ static Column *read_output(Analysis *analysis, Level *level, Node *expression)
     Column *value = expression_read(analysis, level, plain);
     bool is_constant = value->relation && value->relation->is_constant;
     Column *output = column_from(analysis, value, node_has(plain, "ColumnRef") && (plain == expression || is_constant));
+    output->is_text_of_source = node_has(plain, "ColumnRef") && !value->is_star &&
+                                expression_is_cast_to_text(expression) &&
+                                node_get(node_inside(expression), "arg") == plain;
     output->is_unordered = false;
     output->is_star = ends_in_star(node_get(node_get(expression, "A_Indirection"), "indirection"));
     return output;

@@ -98,8 +98,10 @@ static Output read_output(Analysis *analysis, const Level *level, const Column *
     if (value->is_unordered || value->may_be_many)
         return (Output){.kind = OUTPUT_UNKNOWN_MANY};
     if (!level->is_grouped || level->has_plain_groups)
-        trace(analysis, value, &output.source);
-    if (output.source.accesses)
+        trace(analysis, value->is_text_of_source ? value->sources.items[0] : value, &output.source);
+    if (value->is_text_of_source)
+        output.kind = output.source.accesses ? OUTPUT_COLUMN_TEXT : OUTPUT_OTHER;
+    else if (output.source.accesses)
         output.kind = value->is_star ? OUTPUT_ALL : OUTPUT_COLUMN;
     else
         output.kind = value->is_star ? OUTPUT_UNKNOWN_MANY : OUTPUT_OTHER;

@@ -45,6 +45,11 @@ typedef struct {
     Buffer undone; /* the ranges of serials that ROLLBACK TO took back */
 } Memory;
 
+static inline bool memory_has_rows(const Memory *memory)
+{
+    return memory->rows || memory->recent.used;
+}
+
 const Sighting *memory_find(Memory *memory, uint64_t row, uint64_t column);
 /* Keeps whichever is newer, column by column. Gives the bytes that the row takes. */
 size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);

@@ -144,6 +144,8 @@ static void put_outputs(const Printer *printer, const Facts *facts)
     FOR_EACH (output, facts->outputs, facts->output_count) {
         if (output->kind == OUTPUT_COLUMN || output->kind == OUTPUT_ALL)
             put_source(printer, " ", output->source);
+        else if (output->kind == OUTPUT_COLUMN_TEXT)
+            put_source(printer, " text:", output->source);
         else
             put(printer, output->kind == OUTPUT_OTHER ? " ?" : " ?*");
     }
