@@ -77,9 +77,11 @@ void prelude_put_columns(PreludeWriter *writer, const Key *key)
 /* Dollar quotes read the same in every encoding and under any standard_conforming_strings. 0 if none will do. */
 static char quoting_tag(Text text)
 {
+    if (text.length && memchr(text.data, '\0', text.length))
+        return '\0';
     for (char tag[] = "$a"; tag[1] <= 'z'; tag[1]++) {
         if (!text.length || !memmem(text.data, text.length, tag, 2))
-            return text.length && memchr(text.data, '\0', text.length) ? '\0' : tag[1];
+            return tag[1];
     }
     return '\0';
 }

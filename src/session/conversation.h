@@ -86,6 +86,7 @@ struct Session {
 
     Pause pause;
     Segment segment;
+    bool has_own_execute, has_clients_execute; /* in this segment */
     Progress progress;
     bool needs_flush; /* the server may be sitting on replies */
     size_t copies_due;
@@ -165,6 +166,7 @@ void hidden_send_timeout(Session *session, const TimeoutChange *change);
 void hidden_send_query(Session *session, const char *sql, Expected result, Purpose ready);
 /* One step towards what the warden needs. False if it has to wait for the answer. */
 bool hidden_supply(Session *session, Need need, bool may_sync);
+void hidden_send_sync(Session *session);
 void hidden_check_rules(Session *session);
 
 /* from_server.c */

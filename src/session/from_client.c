@@ -102,6 +102,9 @@ static bool handle(Session *session, Message *message)
     } else if (expected_count(&session->expected) >= MOST_EXPECTED) {
         return session_pause(session, PAUSE_FOR_ROOM);
     } else {
+        if (session->segment == SEGMENT_EMPTY)
+            session->has_own_execute = session->has_clients_execute = false;
+        session->has_clients_execute |= type == 'E';
         if (session->segment == SEGMENT_EMPTY && !session->progress.is_split && !session->warden.lookup) {
             warden_refresh_rules(&session->warden);
             hidden_check_rules(session);

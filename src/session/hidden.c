@@ -64,17 +64,18 @@ static void send_statement(Session *session, Text sql, const Value *parameters, 
         put_parse(out, name, sql, parameters, count);
     put_bind_and_execute(out, name, parameters, count);
     put_closes(out, closed);
+    session->has_own_execute = true;
     entry.due = DUE_RESULT;
     entry.closes_left = (uint8_t)(2 * strlen(closed));
     session_expect(session, entry);
     session->needs_flush = true;
 }
 
-static void send_sync(Session *session)
+void hidden_send_sync(Session *session)
 {
     wire_put_message(to_server(session), 'S', (Text){0});
     session_expect(session, (Expected){.due = DUE_READY, .purpose = FOR_NOBODY, .serial = session->warden.sent});
-    session->needs_flush = false;
+    session->needs_flush = session->has_own_execute = false;
 }
 
 void hidden_send_prelude(Session *session, Run *run, Prelude *prelude)
@@ -93,7 +94,7 @@ void hidden_send_timeout(Session *session, const TimeoutChange *change)
     send_statement(session, text_of(change->sql), NULL, 0,
                    (Expected){.purpose = FOR_TIMEOUT, .timeout = change->update, .is_own_round = is_own_round});
     if (is_own_round)
-        send_sync(session);
+        hidden_send_sync(session);
 }
 
 void hidden_send_query(Session *session, const char *sql, Expected result, Purpose ready)
@@ -124,7 +125,7 @@ bool hidden_supply(Session *session, Need need, bool may_sync)
         return true;
     }
     if (may_sync)
-        send_sync(session);
+        hidden_send_sync(session);
     return session_pause(session, PAUSE_FOR_REPLIES);
 }
 
@@ -138,6 +139,6 @@ void hidden_check_rules(Session *session)
     Value parameter = {.form = VALUE_TEXT, .type = OID_TEXT, .bytes = buffer_text(&names)};
     send_statement(session, text_of(UNMATCHED_RULES_SQL), &parameter, 1,
                    (Expected){.purpose = FOR_RULES_CHECK, .is_own_round = true});
-    send_sync(session);
+    hidden_send_sync(session);
     buffer_free(&names);
 }

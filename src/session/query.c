@@ -366,6 +366,20 @@ static bool refuse_query(Session *session, const Message *message, const char *r
     return true;
 }
 
+/* From PostgreSQL 18 on, a Query that follows an Execute with no Sync between is not committed. If the only Execute was
+ * lockgate's, ahead of a Bind that the client never ran, the client has no reason to send one. */
+static bool end_own_transaction(Session *session)
+{
+    if (!session->has_own_execute || session->has_clients_execute ||
+        session->warden.predicted.status == TRANSACTION_OPEN)
+        return true;
+    if (expected_count(&session->expected))
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    hidden_send_sync(session);
+    session->segment = SEGMENT_EMPTY;
+    return session_pause(session, PAUSE_FOR_REPLIES);
+}
+
 bool query_handle(Session *session, Message *message)
 {
     Progress *progress = &session->progress;
@@ -376,6 +390,8 @@ bool query_handle(Session *session, Message *message)
     /* An unanswered SET may change how the text is to be read. */
     if (session->warden.is_unsure)
         return session_pause(session, PAUSE_FOR_REPLIES);
+    if (!end_own_transaction(session))
+        return false;
     WireReader reader = wire_reader(message->body);
     Text text = progress->script ? text_slice(message->body, 0, message->size - 1) : wire_read_string(&reader);
     if (!progress->script && (reader.failed || reader.rest.length)) {

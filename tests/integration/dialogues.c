@@ -60,6 +60,7 @@ const Dialogue DIALOGUES[] = {
      RUN("UPDATE account SET balance = 5 WHERE id = 1") RUN("COMMIT") "S\n<ZZ\n"},
     {"a Query after unsynced messages", "P a " READ "\n" ASK(NOTE(1)) RUN("BEGIN") RUN(NOTE(2)) ASK(READ) COMMIT},
     {"a Query after an unsynced Execute", RUN("SELECT 1") ASK(NOTE(1)) SYNC},
+    {"a Query after a Bind that is never executed", "P a " READ_ANY "\nB - a 1\n" ASK(NOTE(1)) ASK("ROLLBACK") ASK(READ)},
     {"a Query after an unsynced error", RUN("SELEC") "Q " NOTE(1) "\n" SYNC},
     {"large objects by FunctionCall",
      BEGIN "F 715 7777\n<Z\nF 952 7777 393216\n<Z\n" ASK(READ) "F 953 0\nF 953 5\n<ZZ\n" ASK(READ) ASK("ROLLBACK")},

@@ -46,7 +46,8 @@ static void keyed_reads_give_their_key_and_outputs(void **state)
         {"SELECT n FROM t WHERE a = 1 OR b = 2",
          "query | t main top other returns(n) tests(a b) filter{a = 1 OR b = 2} | out 0.n"},
         {"SELECT n::text, n + 1, xmin, ctid FROM ONLY t WHERE gone IS NULL ORDER BY label",
-         "query | t only main top other returns(n xmin ctid) tests(gone) equal(gone) filter{gone IS NULL} | out ? ? "
+         "query | t only main top other returns(n xmin ctid) tests(gone) equal(gone) filter{gone IS NULL} | out "
+         "text:0.n ? "
          "0.xmin 0.ctid"},
         {"SELECT sum(n) FROM t WHERE id = 1", "query | t top key(id)[1] returns(n) tests(id) equal(id) filter{id = 1}"},
         {"SELECT id, n FROM t GROUP BY id HAVING max(k) > 1",
