@@ -11,7 +11,7 @@ static const Refusal over_budget = {RULE_LIMIT, "53200",
 static void apply_back_pressure(Connection *connection, bool is_full)
 {
     channel_pause(connection->client, is_full || channel_is_backed_up(connection->server));
-    channel_pause(connection->server, channel_is_backed_up(connection->client));
+    channel_pause(connection->server, connection->is_resting || channel_is_backed_up(connection->client));
 }
 
 static SessionIo *begin_io(const Connection *connection)
@@ -144,8 +144,23 @@ static void on_client_input(void *owner, Text input)
 {
     Connection *connection = owner;
     connection->unused_since = 0;
+    connection->streamed = 0;
+    connection->is_resting = false;
     session_from_client(connection->session, input, begin_io(connection));
     settle(connection);
+}
+
+/* The server sends a long result in pieces of 8 kB, and waking for each costs more than passing it on. While lockgate
+ * is the faster of the two, it lets a millisecond's worth gather. */
+static void rest_during_long_result(Connection *connection, size_t size)
+{
+    enum { LONG_RESULT = 4 << 20 };
+    connection->streamed += size;
+    if (connection->streamed < LONG_RESULT || size > CHANNEL_READ_SIZE / 2 ||
+        session_status(connection->session).is_idle)
+        return;
+    connection->is_resting = true;
+    connection_wake_at(connection, connection->worker->io.now);
 }
 
 static void on_server_input(void *owner, Text input)
@@ -157,6 +172,7 @@ static void on_server_input(void *owner, Text input)
         connection->route = routes_add(&connection->worker->commons->routes, session_cancel_key(connection->session),
                                        &connection->upstream);
     }
+    rest_during_long_result(connection, input.length);
     settle(connection);
 }
 
@@ -215,6 +231,7 @@ void relay_review(Connection *connection)
     SessionIo *io = begin_io(connection);
     uint64_t drain_deadline = connection->worker->drain_deadline;
     if (connection->session) {
+        connection->is_resting = false;
         session_tick(connection->session, io);
         settle(connection);
     } else if (drain_deadline && io->now >= drain_deadline) {
