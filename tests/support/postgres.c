@@ -8,7 +8,8 @@
 static const char TRUST_EVERYONE[] = "local all all trust\n"
                                      "host all all 127.0.0.0/8 trust\n"
                                      "host all all ::1/128 trust\n"
-                                     "host replication all 127.0.0.0/8 trust\n";
+                                     "host replication all 127.0.0.0/8 trust\n"
+                                     "host replication all ::1/128 trust\n";
 
 static const char QUICK_SETTINGS[] = "listen_addresses = '127.0.0.1'\n"
                                      "fsync = off\n"
