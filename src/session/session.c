@@ -127,11 +127,11 @@ static bool is_running_statement(const Session *session)
     return false;
 }
 
-/* `error` is for the client, unless it is in the middle of a message. */
-static void end_session(Session *session, Text error)
+/* `error` is for the client, unless it is incomplete or the client is in the middle of a message. */
+static void end_session(Session *session, const Buffer *error)
 {
-    if (framer_is_between_messages(&session->server) && !session->has_heard_fatal)
-        buffer_append_text(to_client(session), error);
+    if (error && !error->failed && framer_is_between_messages(&session->server) && !session->has_heard_fatal)
+        buffer_append_text(to_client(session), buffer_text(error));
     session->is_over = true;
     session->needs_cancel = is_running_statement(session);
 }
@@ -140,7 +140,7 @@ void session_give_up(Session *session, Rule rule, const char *sqlstate, const ch
 {
     Buffer error = {0};
     warden_report_closing(&session->warden, rule, sqlstate, message, &error);
-    end_session(session, error.failed ? (Text){0} : buffer_text(&error));
+    end_session(session, &error);
     buffer_free(&error);
 }
 
@@ -224,7 +224,7 @@ static void end_if_deserted(Session *session)
         return;
     if (!session->has_said_goodbye)
         warden_client_gone(&session->warden);
-    end_session(session, (Text){0});
+    end_session(session, NULL);
 }
 
 static void advance(Session *session)
@@ -270,7 +270,7 @@ void session_tick(Session *session, SessionIo *io)
 {
     Buffer error = {0};
     if (begin_call(session, io) && warden_tick(&session->warden, is_waiting_for_client(session), &error))
-        end_session(session, error.failed ? (Text){0} : buffer_text(&error));
+        end_session(session, &error);
     buffer_free(&error);
 }
 
@@ -288,7 +288,7 @@ void session_terminate(Session *session, const char *sqlstate, const char *messa
         return;
     Buffer error = {0};
     wire_put_error(&error, &(WireError){.is_fatal = true, .sqlstate = sqlstate, .message = message});
-    end_session(session, error.failed || session->has_said_goodbye ? (Text){0} : buffer_text(&error));
+    end_session(session, session->has_said_goodbye ? NULL : &error);
     buffer_free(&error);
 }
 
