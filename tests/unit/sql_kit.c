@@ -7,6 +7,8 @@ typedef struct {
     const Statement *statement;
 } Printer;
 
+static const char *const ASSIGNMENT_KINDS[] = {"unchanged", "relative", "subquery", "overwrite"};
+
 bool sql_read(Script *script, ShapeCache *cache, Text text, Dialect dialect)
 {
     ScriptResult result = script_read(script, cache, text, dialect);
@@ -104,7 +106,6 @@ static void put_access_flags(const Printer *printer, const Access *access)
 
 static void put_access(const Printer *printer, const Access *access)
 {
-    static const char *const kinds[] = {"unchanged", "relative", "subquery", "overwrite"};
     const TableName *table = &access->table;
     buffer_printf(printer->out, " | %s%s%s%s%s", table->schema ? table->schema : "", table->schema ? "." : "",
                   table->name, access->alias ? "~" : "", access->alias ? access->alias : "");
@@ -118,7 +119,7 @@ static void put_access(const Printer *printer, const Access *access)
     if (access->conflict_constraint)
         buffer_printf(printer->out, " constraint(%s)", access->conflict_constraint);
     FOR_EACH (assignment, access->assignments, access->assignment_count) {
-        buffer_printf(printer->out, " %s:%s", assignment->column, kinds[assignment->kind]);
+        buffer_printf(printer->out, " %s:%s", assignment->column, ASSIGNMENT_KINDS[assignment->kind]);
         put(printer, assignment->value.kind ? "=" : "");
         put_operands(printer, &assignment->value, assignment->value.kind != OPERAND_UNKNOWN);
     }
@@ -235,33 +236,52 @@ void sql_describe(Buffer *out, const Statement *statement)
     put_facts(&(Printer){out, statement}, statement->shape->facts);
 }
 
-void sql_check(const SqlCase *cases, size_t count, Dialect dialect,
-               void (*describe)(Buffer *out, const Statement *statement))
+void sql_describe_assignments(Buffer *out, const Statement *statement)
 {
-    ShapeCache *cache = shape_cache_new(1 << 20);
-    Script script = {0};
-    Buffer found = {0};
-    size_t wrong = 0;
-    FOR_EACH (item, cases, count) {
-        assert_true(sql_read(&script, cache, text_of(item->sql), dialect));
-        buffer_clear(&found);
-        FOR_EACH (statement, script.statements, script.count) {
-            buffer_append_string(&found, statement == script.statements ? "" : " ; ");
-            describe(&found, statement);
-        }
-        if (strcmp(buffer_string(&found), item->expected) != 0) {
-            print_error("%.500s\n  expected: %s\n  found:    %.500s\n", item->sql, item->expected,
-                        buffer_string(&found));
-            wrong++;
-        }
-    }
-    buffer_free(&found);
-    script_free(&script);
-    shape_cache_free(cache);
-    assert_int_equal(wrong, 0);
+    const Access *access = statement->shape->facts->accesses;
+    for (size_t index = 0; access && index < access->assignment_count; index++)
+        buffer_printf(out, "%s%s", index ? " " : "", ASSIGNMENT_KINDS[access->assignments[index].kind]);
 }
 
-void sql_check_facts(const SqlCase *cases, size_t count)
+void sql_describe_shape(Buffer *out, const Statement *statement)
 {
-    sql_check(cases, count, (Dialect){0}, sql_describe);
+    buffer_append_string(out, statement->shape->text);
+}
+
+void sql_describe_text(Buffer *out, const Statement *statement)
+{
+    buffer_printf(out, "<%s>", kept(statement->text));
+}
+
+void sql_describe_values(Buffer *out, const Statement *statement)
+{
+    Buffer scratch = {0};
+    for (size_t index = 0; index < statement->constant_count; index++) {
+        const Constant *constant = &statement->constants[index];
+        Text value;
+        if (constant->kind == CONSTANT_PARAMETER)
+            buffer_printf(out, "#%u", statement_parameter_number(statement, constant));
+        else if (statement_constant_value(statement, constant, &scratch, &value))
+            buffer_printf(out, "<%s>", kept(value));
+        else
+            buffer_append_char(out, '?');
+    }
+    buffer_free(&scratch);
+}
+
+void sql_describe_comments(Buffer *out, const Statement *statement)
+{
+    buffer_printf(out, "%s<%s>", statement->is_allowed ? "allowed" : "", kept(statement->tags));
+}
+
+static bool add_word(Text word, void *out)
+{
+    buffer_printf(out, "<%s>", kept(word));
+    return text_is(word, "stop");
+}
+
+void sql_describe_words(Buffer *out, const Statement *statement)
+{
+    if (statement_find_word(statement, statement->shape->facts->kind == STATEMENT_DO, add_word, out))
+        buffer_append_char(out, '!');
 }
