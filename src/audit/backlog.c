@@ -30,13 +30,13 @@ typedef struct {
     UT_hash_handle hh;
 } Fold;
 
-struct Entry {
+struct QueuedRecord {
     Fold *fold; /* NULL: an event, already in `body` */
     Buffer body;
     int64_t time_ms;
     uint64_t count;
     bool is_repeat;
-    Entry *prev, *next;
+    QueuedRecord *prev, *next;
 };
 
 /* The sink's thread alone writes `key` and `fold` (under the lock) and `count` (without it). */
@@ -47,24 +47,24 @@ typedef struct {
     Fold *fold;
 } SinkSlot;
 
-typedef struct Sink {
+typedef struct ThreadSink {
     FindingSink interface;
     Backlog *backlog;
-    struct Sink *next;
+    struct ThreadSink *next;
     size_t key_count, bytes;
     SinkSlot *used[SINK_KEYS];
     SinkSlot slots[SINK_SLOTS];
-} Sink;
+} ThreadSink;
 
 struct Backlog {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_woken;
-    Sink *sinks;
+    ThreadSink *sinks;
     size_t sink_count;
     Fold *folds;
-    Tally tally;
-    Entry *queue;
+    FindingTally tally;
+    QueuedRecord *queue;
     size_t queue_bytes, queue_limit;
     uint64_t queued, written, dropped;
     uint64_t unreported_records, unreported_findings; /* dropped, and not yet on record */
@@ -107,14 +107,14 @@ static void free_if_unused(Fold *fold)
     free(fold);
 }
 
-static size_t entry_size(const Entry *entry)
+static size_t entry_size(const QueuedRecord *entry)
 {
     return sizeof *entry + (entry->fold ? entry->fold->size : entry->body.capacity);
 }
 
-static void enqueue(Backlog *backlog, Entry value)
+static void enqueue(Backlog *backlog, QueuedRecord value)
 {
-    Entry *entry = ALLOC(Entry);
+    QueuedRecord *entry = ALLOC(QueuedRecord);
     *entry = value;
     DL_APPEND(backlog->queue, entry);
     backlog->queue_bytes += entry_size(entry);
@@ -122,9 +122,9 @@ static void enqueue(Backlog *backlog, Entry value)
         pthread_cond_signal(&backlog->changed);
 }
 
-static void enqueue_event(Backlog *backlog, const Event *event)
+static void enqueue_event(Backlog *backlog, const LogEvent *event)
 {
-    Entry entry = {0};
+    QueuedRecord entry = {0};
     encode_event(event, clock_wall_ms(), &entry.body);
     if (entry.body.failed)
         buffer_free(&entry.body);
@@ -148,10 +148,10 @@ static bool queue_pending(Backlog *backlog, Fold *fold)
         backlog->order_count++;
     }
     fold->entries++;
-    enqueue(backlog, (Entry){.fold = fold,
-                             .time_ms = clock_wall_ms(),
-                             .count = is_order ? 1 : fold->pending,
-                             .is_repeat = fold->was_queued || fold->pending > 1});
+    enqueue(backlog, (QueuedRecord){.fold = fold,
+                                    .time_ms = clock_wall_ms(),
+                                    .count = is_order ? 1 : fold->pending,
+                                    .is_repeat = fold->was_queued || fold->pending > 1});
     fold->was_queued = true;
     fold->pending = 0;
     return true;
@@ -176,7 +176,7 @@ static void add_sightings(Fold *fold, uint64_t count)
         *fold->counter += count;
 }
 
-static void collect(Sink *sink)
+static void collect(ThreadSink *sink)
 {
     FOR_EACH (slot, sink->used, sink->key_count) {
         uint64_t count = atomic_load_explicit(&(*slot)->count, memory_order_relaxed);
@@ -188,11 +188,11 @@ static void collect(Sink *sink)
 
 static void collect_all(Backlog *backlog)
 {
-    for (Sink *sink = backlog->sinks; sink; sink = sink->next)
+    for (ThreadSink *sink = backlog->sinks; sink; sink = sink->next)
         collect(sink);
 }
 
-static void empty_sink(Sink *sink)
+static void empty_sink(ThreadSink *sink)
 {
     collect(sink);
     FOR_EACH (slot, sink->used, sink->key_count) {
@@ -207,7 +207,7 @@ static void empty_sink(Sink *sink)
 }
 
 /* Where this key is, or belongs. */
-static SinkSlot *find_slot(Sink *sink, uint64_t key)
+static SinkSlot *find_slot(ThreadSink *sink, uint64_t key)
 {
     size_t at = first_slot(key, SINK_SLOT_BITS);
     while (sink->slots[at].key != key && sink->slots[at].key)
@@ -217,7 +217,7 @@ static SinkSlot *find_slot(Sink *sink, uint64_t key)
 
 static bool sink_repeat(FindingSink *interface, uint64_t key)
 {
-    SinkSlot *slot = find_slot((Sink *)interface, key);
+    SinkSlot *slot = find_slot((ThreadSink *)interface, key);
     if (!slot->key)
         return false;
     uint64_t count = atomic_load_explicit(&slot->count, memory_order_relaxed);
@@ -226,7 +226,7 @@ static bool sink_repeat(FindingSink *interface, uint64_t key)
 }
 
 /* Teaches the sink a key. Gives the fold that stands for it: `fresh`, unless another thread was first. */
-static Fold *learn_key(Sink *sink, Fold *fresh)
+static Fold *learn_key(ThreadSink *sink, Fold *fresh)
 {
     Backlog *backlog = sink->backlog;
     if (sink->key_count == SINK_KEYS ||
@@ -253,7 +253,7 @@ static void sink_record(FindingSink *interface, uint64_t key, const Finding *fin
 {
     if (sink_repeat(interface, key))
         return;
-    Sink *sink = (Sink *)interface;
+    ThreadSink *sink = (ThreadSink *)interface;
     Backlog *backlog = sink->backlog;
     Fold *fold = ALLOC(Fold);
     fold->key = key;
@@ -280,7 +280,7 @@ static bool is_failing(const Backlog *backlog)
 
 static bool sink_is_failing(FindingSink *interface)
 {
-    return is_failing(((Sink *)interface)->backlog);
+    return is_failing(((ThreadSink *)interface)->backlog);
 }
 
 Backlog *backlog_new(size_t queue_limit)
@@ -298,7 +298,7 @@ Backlog *backlog_new(size_t queue_limit)
 
 void backlog_free(Backlog *backlog)
 {
-    Sink *sink, *next;
+    ThreadSink *sink, *next;
     LL_FOREACH_SAFE (backlog->sinks, sink, next) {
         empty_sink(sink);
         free(sink);
@@ -313,7 +313,7 @@ void backlog_free(Backlog *backlog)
 
 FindingSink *backlog_new_sink(Backlog *backlog)
 {
-    Sink *sink = ALLOC(Sink);
+    ThreadSink *sink = ALLOC(ThreadSink);
     sink->interface = (FindingSink){.repeat = sink_repeat, .record = sink_record, .is_failing = sink_is_failing};
     sink->backlog = backlog;
     pthread_mutex_lock(&backlog->lock);
@@ -323,7 +323,7 @@ FindingSink *backlog_new_sink(Backlog *backlog)
     return &sink->interface;
 }
 
-void backlog_add_event(Backlog *backlog, const Event *event)
+void backlog_add_event(Backlog *backlog, const LogEvent *event)
 {
     pthread_mutex_lock(&backlog->lock);
     enqueue_event(backlog, event);
@@ -374,19 +374,19 @@ static void report_drops(Backlog *backlog)
                   (unsigned long long)backlog->unreported_records, (unsigned long long)backlog->unreported_findings);
     enqueue_event(
         backlog,
-        &(Event){.kind = EVENT_DROPPED, .count = backlog->unreported_records, .detail = buffer_string(&detail)});
+        &(LogEvent){.kind = EVENT_DROPPED, .count = backlog->unreported_records, .detail = buffer_string(&detail)});
     buffer_free(&detail);
     backlog->unreported_records = backlog->unreported_findings = 0;
     backlog->is_dropping = false;
 }
 
-size_t backlog_peek(Backlog *backlog, const Entry **entries, size_t limit)
+size_t backlog_peek(Backlog *backlog, const QueuedRecord **entries, size_t limit)
 {
     size_t count = 0;
     pthread_mutex_lock(&backlog->lock);
     if (backlog->unreported_records && backlog->queue_bytes <= backlog->queue_limit / 2)
         report_drops(backlog);
-    for (const Entry *entry = backlog->queue; entry && count < limit; entry = entry->next)
+    for (const QueuedRecord *entry = backlog->queue; entry && count < limit; entry = entry->next)
         entries[count++] = entry;
     pthread_mutex_unlock(&backlog->lock);
     return count;
@@ -396,7 +396,7 @@ void backlog_pop(Backlog *backlog, size_t count)
 {
     pthread_mutex_lock(&backlog->lock);
     for (; count > 0 && backlog->queue; count--) {
-        Entry *entry = backlog->queue;
+        QueuedRecord *entry = backlog->queue;
         DL_DELETE(backlog->queue, entry);
         backlog->queue_bytes -= entry_size(entry);
         backlog->queued--;
@@ -411,7 +411,7 @@ void backlog_pop(Backlog *backlog, size_t count)
     pthread_mutex_unlock(&backlog->lock);
 }
 
-void entry_encode(const Entry *entry, Buffer *out)
+void entry_encode(const QueuedRecord *entry, Buffer *out)
 {
     if (entry->fold)
         encode_finding(entry->fold->finding, entry->time_ms, entry->count, entry->is_repeat, out);

@@ -2,7 +2,7 @@
  *
  *     sink (one per thread)           backlog (under one lock, which is never held over I/O)
  *     key -> count, Fold* ----------> key -> Fold {the first finding, repeats not yet queued}
- *            ^ no lock                queue of Entry -> the writer
+ *            ^ no lock                queue of QueuedRecord -> the writer
  *
  * A repeat only adds to its thread's count. Whoever needs the totals collects the differences. */
 #ifndef LOCKGATE_AUDIT_BACKLOG_H
@@ -12,14 +12,14 @@
 #include "audit/log.h"
 
 typedef struct Backlog Backlog;
-typedef struct Entry Entry;
+typedef struct QueuedRecord QueuedRecord;
 
 Backlog *backlog_new(size_t queue_limit);
 void backlog_free(Backlog *backlog);
 FindingSink *backlog_new_sink(Backlog *backlog);
 
 /* Events are taken even when the queue is full. */
-void backlog_add_event(Backlog *backlog, const Event *event);
+void backlog_add_event(Backlog *backlog, const LogEvent *event);
 /* Queues a record for each key that has had repeats. False if some found no room, and are kept for the next call. */
 bool backlog_queue_repeats(Backlog *backlog);
 /* A new file should show the lock orders too: each is written again after it is next seen. */
@@ -29,9 +29,9 @@ void backlog_forget_orders(Backlog *backlog);
 void backlog_wait(Backlog *backlog, bool wants_entries, int64_t until_ms);
 void backlog_wake(Backlog *backlog);
 /* The oldest entries, which stay in the queue until they are popped. Queues the count of dropped records when due. */
-size_t backlog_peek(Backlog *backlog, const Entry **entries, size_t limit);
+size_t backlog_peek(Backlog *backlog, const QueuedRecord **entries, size_t limit);
 void backlog_pop(Backlog *backlog, size_t count);
-void entry_encode(const Entry *entry, Buffer *out);
+void entry_encode(const QueuedRecord *entry, Buffer *out);
 void backlog_set_stalled(Backlog *backlog, bool is_stalled);
 
 /* Fills in `written`, `dropped`, `queued` and `is_failing`. */

@@ -149,7 +149,7 @@ static Text take_last_digits(Text *rest, const char *label, size_t count)
     return digits;
 }
 
-bool frame_parse(Text line, Frame *frame)
+bool frame_parse(Text line, RecordFrame *frame)
 {
     if (!line.length || line.data[line.length - 1] != '}')
         return false;
@@ -170,14 +170,14 @@ bool frame_could_begin(Text text)
            memcmp(text.data, opening, text.length < strlen(opening) ? text.length : strlen(opening)) == 0;
 }
 
-ChainHead frame_head(const Frame *frame)
+ChainHead frame_head(const RecordFrame *frame)
 {
     ChainHead head = {.seq = frame->seq};
     memcpy(head.hash, frame->hash.data, AUDIT_HASH_LENGTH);
     return head;
 }
 
-bool frame_follows(Signer *signer, const Frame *frame, const char *previous)
+bool frame_follows(Signer *signer, const RecordFrame *frame, const char *previous)
 {
     char expected[AUDIT_HASH_LENGTH];
     return sign(signer, previous, frame->signed_part, expected) &&

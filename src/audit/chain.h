@@ -41,14 +41,14 @@ void chain_seal(Signer *signer, ChainHead *head, Text body, Seal seal, Buffer *o
 typedef struct {
     uint64_t version, seq;
     Text signed_part, key_id, prev, hash;
-} Frame;
+} RecordFrame;
 
 /* Whether a line, without its line end, is framed as a record. */
-MUST_CHECK bool frame_parse(Text line, Frame *frame);
+MUST_CHECK bool frame_parse(Text line, RecordFrame *frame);
 /* Whether these bytes could be the start of a record. */
 bool frame_could_begin(Text text);
-ChainHead frame_head(const Frame *frame);
+ChainHead frame_head(const RecordFrame *frame);
 /* Whether its hash is the one that follows from `previous`, which has AUDIT_HASH_LENGTH digits. */
-bool frame_follows(Signer *signer, const Frame *frame, const char *previous);
+bool frame_follows(Signer *signer, const RecordFrame *frame, const char *previous);
 
 #endif

@@ -219,7 +219,7 @@ void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, boo
     finish(&encoder, out);
 }
 
-void encode_event(const Event *event, int64_t time_ms, Buffer *out)
+void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
 {
     Encoder encoder = begin(time_ms, event_name(event->kind), event->has_failed ? ACTION_REFUSED : ACTION_OBSERVED,
                             event->count ? event->count : 1);

@@ -17,7 +17,7 @@ typedef struct {
     const char *rules_digest, *detail;
     Text fragment;  /* of a torn line */
     uint64_t count; /* 0 counts as 1 */
-} Event;
+} LogEvent;
 
 const char *event_name(EventKind kind);
 const char *read_place_name(ReadPlace place);
@@ -28,6 +28,6 @@ Finding *finding_copy(const Finding *finding, size_t *size);
 
 /* Both set `out->failed` if memory ran out. Repeats leave out what was true of the first finding alone. */
 void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, bool is_repeat, Buffer *out);
-void encode_event(const Event *event, int64_t time_ms, Buffer *out);
+void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out);
 
 #endif

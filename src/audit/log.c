@@ -36,7 +36,7 @@ struct AuditLog {
     ChainHead head; /* the writer changes it under the lock */
 
     /* The writer's own. */
-    Output output;
+    LogOutput output;
     Signer *signer;
     bool is_attached, must_name_key, is_stalled;
     int64_t next_fold_ms, next_sync_ms; /* the latter is 0 while nothing is unsynced */
@@ -88,7 +88,7 @@ static void sync_now(AuditLog *log)
  * that waits for it cannot get in between. */
 static bool switch_file(AuditLog *log, bool may_wait)
 {
-    Output next;
+    LogOutput next;
     Buffer error = {0};
     bool is_open = output_open(&next, log->options.path, &error);
     bool is_usable = is_open && (next.is_locked || may_wait);
@@ -117,9 +117,9 @@ static bool attach(AuditLog *log)
         output_recover(&log->output, &head, &torn);
         publish_head(log, head);
         if (torn.length)
-            backlog_add_event(log->backlog, &(Event){.kind = EVENT_TORN,
-                                                     .detail = "The file ended in an incomplete line.",
-                                                     .fragment = buffer_text(&torn)});
+            backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_TORN,
+                                                        .detail = "The file ended in an incomplete line.",
+                                                        .fragment = buffer_text(&torn)});
         buffer_free(&torn);
         log->is_attached = log->must_name_key = true;
         if (output_was_moved(&log->output, log->options.path))
@@ -157,7 +157,7 @@ static void note_new_file(AuditLog *log)
 {
     log->must_name_key = true;
     backlog_forget_orders(log->backlog);
-    backlog_add_event(log->backlog, &(Event){.kind = EVENT_REOPEN});
+    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_REOPEN});
 }
 
 static Seal next_seal(const AuditLog *log)
@@ -169,7 +169,7 @@ typedef enum { BATCH_WRITTEN, BATCH_NONE, BATCH_FAILED } BatchResult;
 
 static BatchResult write_batch(AuditLog *log)
 {
-    const Entry *entries[BATCH_RECORDS];
+    const QueuedRecord *entries[BATCH_RECORDS];
     size_t count = backlog_peek(log->backlog, entries, BATCH_RECORDS);
     if (!count)
         return BATCH_NONE;
@@ -313,14 +313,14 @@ FindingSink *audit_log_new_sink(AuditLog *log)
 
 void audit_log_started(AuditLog *log, const char *rules_digest)
 {
-    backlog_add_event(log->backlog, &(Event){.kind = EVENT_START, .rules_digest = rules_digest});
+    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_START, .rules_digest = rules_digest});
     log->is_started = true;
     backlog_wake(log->backlog);
 }
 
 void audit_log_reloaded(AuditLog *log, const char *rules_digest, const char *fault)
 {
-    Event event = {.kind = EVENT_RELOAD, .has_failed = fault != NULL, .rules_digest = rules_digest, .detail = fault};
+    LogEvent event = {.kind = EVENT_RELOAD, .has_failed = fault != NULL, .rules_digest = rules_digest, .detail = fault};
     backlog_add_event(log->backlog, &event);
 }
 
@@ -356,7 +356,7 @@ static bool write_last_records(AuditLog *log, uint32_t timeout_ms)
 {
     if (!flush_within(log, timeout_ms, log->began_on_file))
         return false;
-    backlog_add_event(log->backlog, &(Event){.kind = EVENT_STOP});
+    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_STOP});
     return flush_within(log, timeout_ms, false);
 }
 

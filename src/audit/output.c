@@ -10,13 +10,13 @@
 
 enum { TAIL_SIZE = 2 * AUDIT_LINE_LIMIT, STREAM_WAIT_MS = 100, OWNER_ONLY = 0600 };
 
-static off_t current_size(const Output *output)
+static off_t current_size(const LogOutput *output)
 {
     struct stat status;
     return fstat(output->fd, &status) == 0 ? status.st_size : output->size;
 }
 
-static bool read_tail(Output *output, Buffer *tail)
+static bool read_tail(LogOutput *output, Buffer *tail)
 {
     output->size = current_size(output);
     size_t size = output->size < TAIL_SIZE ? (size_t)output->size : TAIL_SIZE;
@@ -30,7 +30,7 @@ static Text last_line(Text text)
     return end ? text_from(text, (size_t)(end - text.data) + 1) : text;
 }
 
-static bool find_last_record(Text text, Frame *frame)
+static bool find_last_record(Text text, RecordFrame *frame)
 {
     while (text.length) {
         Text line = last_line(text);
@@ -42,10 +42,10 @@ static bool find_last_record(Text text, Frame *frame)
 }
 
 /* A mistyped path must not get records appended, its mode changed or its last line taken. Gives the fault, or NULL. */
-static const char *claim_file(Output *output)
+static const char *claim_file(LogOutput *output)
 {
     Buffer tail = {0};
-    Frame frame;
+    RecordFrame frame;
     const char *fault = NULL;
     if (!read_tail(output, &tail))
         fault = "its end cannot be read";
@@ -60,13 +60,13 @@ static const char *claim_file(Output *output)
     return fault;
 }
 
-bool output_open(Output *output, const char *path, Buffer *error)
+bool output_open(LogOutput *output, const char *path, Buffer *error)
 {
     struct stat status;
     bool is_file = path && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
     int flags = O_CLOEXEC | O_NOCTTY | O_APPEND | (is_file ? O_RDWR | O_CREAT : O_WRONLY | O_NONBLOCK);
     int fd = path ? open(path, flags, OWNER_ONLY) : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    *output = (Output){.fd = fd, .is_file = is_file, .is_locked = !is_file};
+    *output = (LogOutput){.fd = fd, .is_file = is_file, .is_locked = !is_file};
     const char *fault = fd < 0 ? strerror(errno) : NULL;
     if (!fault && !output_try_lock(output) && errno != EWOULDBLOCK)
         fault = "its file system cannot lock it";
@@ -79,27 +79,27 @@ bool output_open(Output *output, const char *path, Buffer *error)
     return false;
 }
 
-void output_close(Output *output)
+void output_close(LogOutput *output)
 {
     if (output->fd >= 0)
         close(output->fd);
     output->fd = -1;
 }
 
-bool output_try_lock(Output *output)
+bool output_try_lock(LogOutput *output)
 {
     output->is_locked = output->is_locked || flock(output->fd, LOCK_EX | LOCK_NB) == 0;
     return output->is_locked;
 }
 
-bool output_was_moved(const Output *output, const char *path)
+bool output_was_moved(const LogOutput *output, const char *path)
 {
     struct stat ours, named;
     return output->is_file && fstat(output->fd, &ours) == 0 &&
            (stat(path, &named) != 0 || named.st_dev != ours.st_dev || named.st_ino != ours.st_ino);
 }
 
-bool output_was_cut(Output *output)
+bool output_was_cut(LogOutput *output)
 {
     off_t expected = output->size;
     if (output->is_file)
@@ -107,11 +107,11 @@ bool output_was_cut(Output *output)
     return output->size < expected;
 }
 
-void output_recover(Output *output, ChainHead *head, Buffer *torn)
+void output_recover(LogOutput *output, ChainHead *head, Buffer *torn)
 {
     Buffer tail = {0};
     if (output->is_file && read_tail(output, &tail)) {
-        Frame frame;
+        RecordFrame frame;
         if (find_last_record(buffer_text(&tail), &frame))
             *head = frame_head(&frame);
         Text unended = last_line(buffer_text(&tail));
@@ -126,7 +126,7 @@ void output_recover(Output *output, ChainHead *head, Buffer *torn)
 
 /* Standard output is shared with other processes, so it cannot be made non-blocking. A pipe that polls as writable
  * takes PIPE_BUF bytes at once; ending there at a line end keeps the lines of standard error out of the records. */
-static size_t stream_room(const Output *output, Text bytes)
+static size_t stream_room(const LogOutput *output, Text bytes)
 {
     struct pollfd wanted = {.fd = output->fd, .events = POLLOUT};
     errno = EAGAIN;
@@ -138,7 +138,7 @@ static size_t stream_room(const Output *output, Text bytes)
     return unended < PIPE_BUF ? PIPE_BUF - unended : PIPE_BUF;
 }
 
-size_t output_write(Output *output, Text bytes)
+size_t output_write(LogOutput *output, Text bytes)
 {
     size_t size = output->is_file ? bytes.length : stream_room(output, bytes);
     ssize_t written = size ? write(output->fd, bytes.data, size) : 0;
@@ -148,7 +148,7 @@ size_t output_write(Output *output, Text bytes)
     return (size_t)written;
 }
 
-bool output_take_back(Output *output, size_t size)
+bool output_take_back(LogOutput *output, size_t size)
 {
     if (!output->is_file || output_was_cut(output) || ftruncate(output->fd, output->size - (off_t)size) != 0)
         return false;
@@ -156,7 +156,7 @@ bool output_take_back(Output *output, size_t size)
     return true;
 }
 
-bool output_sync(Output *output)
+bool output_sync(LogOutput *output)
 {
     return !output->is_file || fdatasync(output->fd) == 0;
 }

@@ -15,7 +15,7 @@ bool is_advisory_lock(Text table)
     return table.length >= prefix.length && text_equals(text_slice(table, 0, prefix.length), prefix);
 }
 
-static TallyTable *find_table(Tally *tally, const char *name, bool may_add)
+static TallyTable *find_table(FindingTally *tally, const char *name, bool may_add)
 {
     TallyTable *table;
     HASH_FIND_STR(tally->tables, name, table);
@@ -27,7 +27,7 @@ static TallyTable *find_table(Tally *tally, const char *name, bool may_add)
     return table;
 }
 
-uint64_t *tally_counter(Tally *tally, const Finding *finding)
+uint64_t *tally_counter(FindingTally *tally, const Finding *finding)
 {
     Text written = text_of(finding->table);
     bool is_advisory = is_advisory_lock(written);
@@ -39,7 +39,7 @@ uint64_t *tally_counter(Tally *tally, const Finding *finding)
     return &(table ? table : find_table(tally, "other", true))->counts[finding->rule][finding->action];
 }
 
-void tally_list(const Tally *tally, Buffer *counts)
+void tally_list(const FindingTally *tally, Buffer *counts)
 {
     for (const TallyTable *table = tally->tables; table; table = table->hh.next)
         for (Rule rule = 0; rule < RULE_COUNT; rule++)
@@ -50,7 +50,7 @@ void tally_list(const Tally *tally, Buffer *counts)
             }
 }
 
-void tally_free(Tally *tally)
+void tally_free(FindingTally *tally)
 {
     TallyTable *table = tally->tables;
     HASH_CLEAR(hh, tally->tables);

@@ -6,13 +6,13 @@
 
 typedef struct {
     struct TallyTable *tables;
-} Tally;
+} FindingTally;
 
 /* The counter for such findings. It stays where it is. */
-uint64_t *tally_counter(Tally *tally, const Finding *finding);
+uint64_t *tally_counter(FindingTally *tally, const Finding *finding);
 /* Appends an AuditCount for each counter that is not 0. */
-void tally_list(const Tally *tally, Buffer *counts);
-void tally_free(Tally *tally);
+void tally_list(const FindingTally *tally, Buffer *counts);
+void tally_free(FindingTally *tally);
 
 /* Whether this `table` of a finding stands for an advisory lock. */
 bool is_advisory_lock(Text table);

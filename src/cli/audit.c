@@ -1,10 +1,13 @@
 /* `lockgate audit show|report|suggest|verify`. */
 #include "audit/clock.h"
 #include "audit/printable.h"
-#include "audit/report.h"
-#include "audit/suggest.h"
 #include "cli/audit_flags.h"
 #include "cli/commands.h"
+#include "report/number.h"
+#include "report/page_html.h"
+#include "report/page_text.h"
+#include "report/report.h"
+#include "report/suggest.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,23 +20,23 @@ enum { PROGRESS_LINES = 8192, PROGRESS_MS = 100, MOST_DAMAGE_TOLD = 50 };
 
 typedef struct {
     const AuditFlags *flags;
-    Lines *lines;
+    LogLines *lines;
     RecordParser *parser;
-    Line line;
+    LogLine line;
     uint64_t line_count, damaged_lines;
     bool shows_progress, has_shown_progress;
     int64_t next_progress_ms;
     Buffer out;
-} Reading;
+} LogReading;
 
-static void erase_progress(Reading *reading)
+static void erase_progress(LogReading *reading)
 {
     if (reading->has_shown_progress)
         (void)fputs("\r\033[K", stderr);
     reading->has_shown_progress = false;
 }
 
-static void show_progress(Reading *reading)
+static void show_progress(LogReading *reading)
 {
     if (clock_steady_ms() < reading->next_progress_ms)
         return;
@@ -45,7 +48,7 @@ static void show_progress(Reading *reading)
         (void)fprintf(stderr, ", %d%%", percent);
 }
 
-static bool next_line(Reading *reading)
+static bool next_line(LogReading *reading)
 {
     if (!lines_next(reading->lines, &reading->line)) {
         erase_progress(reading);
@@ -56,7 +59,7 @@ static bool next_line(Reading *reading)
     return true;
 }
 
-static void tell_of_line(Reading *reading, const char *message)
+static void tell_of_line(LogReading *reading, const char *message)
 {
     Buffer file = {0};
     printable_append(&file, text_of(reading->line.file), PRINT_TERMINAL);
@@ -66,10 +69,10 @@ static void tell_of_line(Reading *reading, const char *message)
 }
 
 /* The next one that passes the filter. */
-static bool next_record(Reading *reading, Record *record)
+static bool next_record(LogReading *reading, Record *record)
 {
     while (next_line(reading)) {
-        const Line *line = &reading->line;
+        const LogLine *line = &reading->line;
         const char *fault = line->fault ? line->fault : record_parse(reading->parser, line->text, record);
         if (!fault && filter_matches(&reading->flags->filter, record))
             return true;
@@ -98,7 +101,7 @@ static void flush_output(void)
     (void)fflush(stdout);
 }
 
-static int run_show(Reading *reading)
+static int run_show(LogReading *reading)
 {
     reading->shows_progress &= !isatty(STDOUT_FILENO) && !reading->flags->follows;
     if (reading->flags->follows)
@@ -140,7 +143,7 @@ static bool save_page(const char *path, Buffer *page)
     return is_saved;
 }
 
-static int run_summary(Reading *reading)
+static int run_summary(LogReading *reading)
 {
     const AuditFlags *flags = reading->flags;
     const char *page_path = flags->html_path && strcmp(flags->html_path, "-") != 0 ? flags->html_path : NULL;
@@ -162,7 +165,7 @@ static int run_summary(Reading *reading)
     return is_written && !reading->damaged_lines ? EXIT_FINE : EXIT_FAILED;
 }
 
-static int run_verify(Reading *reading)
+static int run_verify(LogReading *reading)
 {
     Verifier *verifier = verifier_new(&reading->flags->verify, &reading->out);
     if (!verifier) {
@@ -177,7 +180,7 @@ static int run_verify(Reading *reading)
 
 static int run_on_files(const AuditFlags *flags)
 {
-    Reading reading = {.flags = flags, .parser = record_parser_new(), .shows_progress = isatty(STDERR_FILENO)};
+    LogReading reading = {.flags = flags, .parser = record_parser_new(), .shows_progress = isatty(STDERR_FILENO)};
     reading.lines = lines_open(flags->files, flags->file_count, &reading.out);
     int status = EXIT_FAILED;
     if (!reading.lines)

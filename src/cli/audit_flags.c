@@ -158,7 +158,7 @@ static const char *set_flag(AuditFlags *flags, int code, char *value)
     default:
         if (code == FIELD_DATABASE && strstr(value, "://"))
             return "here it takes a database's name, not a URL";
-        return filter_add(&flags->filter, (Field)code, text_of(value));
+        return filter_add(&flags->filter, (RecordField)code, text_of(value));
     }
 }
 

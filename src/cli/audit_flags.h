@@ -2,9 +2,9 @@
 #ifndef LOCKGATE_CLI_AUDIT_FLAGS_H
 #define LOCKGATE_CLI_AUDIT_FLAGS_H
 
-#include "audit/filter.h"
-#include "audit/show.h"
-#include "audit/verify.h"
+#include "report/filter.h"
+#include "report/show.h"
+#include "report/verify.h"
 
 typedef enum { AUDIT_SHOW, AUDIT_REPORT, AUDIT_SUGGEST, AUDIT_VERIFY, AUDIT_COMMANDS } AuditCommand;
 

@@ -35,9 +35,9 @@ typedef struct {
     const char *path;
     const char *url;
     bool is_script;
-} Options;
+} CheckOptions;
 
-void check_note(Check *check, NoteLevel level, int line, const char *format, ...)
+void check_note(RulesCheck *check, NoteLevel level, int line, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -47,7 +47,7 @@ void check_note(Check *check, NoteLevel level, int line, const char *format, ...
     BUFFER_PUSH(&check->notes, note);
 }
 
-void check_mend(Check *check, const char *format, ...)
+void check_mend(RulesCheck *check, const char *format, ...)
 {
     if (check->notes.failed)
         return;
@@ -106,13 +106,13 @@ static int compare_notes(const void *left_item, const void *right_item)
     return left->order < right->order ? -1 : 1;
 }
 
-static void start_line(Buffer *out, const Options *options)
+static void start_line(Buffer *out, const CheckOptions *options)
 {
     buffer_append_string(out, options->is_script ? "-- " : "");
     rules_append_printable(out, text_of(options->path));
 }
 
-static int print_notes(Check *check, const Options *options)
+static int print_notes(RulesCheck *check, const CheckOptions *options)
 {
     Note *notes = BUFFER_ITEMS(&check->notes, Note);
     size_t count = BUFFER_COUNT(&check->notes, Note);
@@ -145,7 +145,7 @@ static int print_notes(Check *check, const Options *options)
     return errors || !is_whole ? EXIT_FAILED : EXIT_FINE;
 }
 
-static void check_idle_settings(Check *check)
+static void check_idle_settings(RulesCheck *check)
 {
     if (check->rules->is_blank)
         check_note(check, NOTE_ADVICE, 1, "the file is empty, so only the defaults apply and no column is guarded");
@@ -159,10 +159,10 @@ static void check_idle_settings(Check *check)
     }
 }
 
-static int run_check(const Options *options)
+static int run_check(const CheckOptions *options)
 {
     Buffer faults = {0};
-    Check check = {.rules = rules_load(options->path, &faults)};
+    RulesCheck check = {.rules = rules_load(options->path, &faults)};
     (void)fputs(buffer_string(&faults), stderr);
     buffer_free(&faults);
     if (!check.rules)
@@ -187,7 +187,7 @@ int command_check(int argc, char **argv)
                                           {"sql", no_argument, NULL, 's'},
                                           {"help", no_argument, NULL, 'h'},
                                           {0}};
-    Options options = {0};
+    CheckOptions options = {0};
     for (int flag; (flag = getopt_long(argc, argv, ":d:h", flags, NULL)) != -1;) {
         if (flag == 'h') {
             (void)fputs(HELP, stdout);

@@ -12,18 +12,18 @@ typedef struct {
     Schema schema;
     Arena arena;
     Buffer notes;
-} Check;
+} RulesCheck;
 
 /* Says something about a line of the rules file. */
-PRINTF_LIKE(4, 5) void check_note(Check *check, NoteLevel level, int line, const char *format, ...);
+PRINTF_LIKE(4, 5) void check_note(RulesCheck *check, NoteLevel level, int line, const char *format, ...);
 /* Gives the latest note the statement that mends it. */
-PRINTF_LIKE(2, 3) void check_mend(Check *check, const char *format, ...);
+PRINTF_LIKE(2, 3) void check_mend(RulesCheck *check, const char *format, ...);
 
 /* Missing tables, columns and keys. */
-void check_fit(Check *check);
+void check_fit(RulesCheck *check);
 /* These two run queries. False if one failed, and has said why. */
-MUST_CHECK bool check_clients(Check *check);
+MUST_CHECK bool check_clients(RulesCheck *check);
 /* The ways round a rule that the wire cannot show. */
-MUST_CHECK bool check_gaps(Check *check);
+MUST_CHECK bool check_gaps(RulesCheck *check);
 
 #endif

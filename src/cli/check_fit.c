@@ -8,12 +8,12 @@
 enum { MOST_SEARCHES = 50 };
 
 /* One of the tables that a rule matches. */
-typedef struct Match {
+typedef struct MatchedTable {
     const SchemaTable *table;
-    struct Match *next;
-} Match;
+    struct MatchedTable *next;
+} MatchedTable;
 
-static void report_missing_table(Check *check, const TableRule *rule, bool searches)
+static void report_missing_table(RulesCheck *check, const TableRule *rule, bool searches)
 {
     NearestName search = {.written = rule->name};
     const SchemaTable *nearest = NULL;
@@ -40,12 +40,12 @@ static void report_missing_table(Check *check, const TableRule *rule, bool searc
 }
 
 /* A name without a schema may also match tables that it was not meant for. So a column must be in one of them. */
-static void check_column(Check *check, const TableRule *rule, const Match *matches, const char *name)
+static void check_column(RulesCheck *check, const TableRule *rule, const MatchedTable *matches, const char *name)
 {
     NoteLevel level = NOTE_ERROR;
-    for (const Match *match = matches; match; match = match->next)
+    for (const MatchedTable *match = matches; match; match = match->next)
         level = schema_column(match->table, name) ? NOTE_ADVICE : level;
-    for (const Match *match = matches; match; match = match->next) {
+    for (const MatchedTable *match = matches; match; match = match->next) {
         const SchemaTable *table = match->table;
         const SchemaColumn *column = schema_column(table, name);
         if (column && column->is_generated)
@@ -75,7 +75,7 @@ static bool has_guarded_column(const TableRule *rule, const SchemaTable *table)
     return false;
 }
 
-static void check_rows(Check *check, const TableRule *rule, const SchemaTable *table)
+static void check_rows(RulesCheck *check, const TableRule *rule, const SchemaTable *table)
 {
     bool is_guarded = has_guarded_column(rule, table);
     if (table->kind == 'v')
@@ -97,14 +97,14 @@ static void check_rows(Check *check, const TableRule *rule, const SchemaTable *t
                    table->sql_name);
 }
 
-void check_fit(Check *check)
+void check_fit(RulesCheck *check)
 {
     const Rules *rules = check->rules;
-    Match **matches = ARENA_NEW(&check->arena, Match *, rules->table_count);
+    MatchedTable **matches = ARENA_NEW(&check->arena, MatchedTable *, rules->table_count);
     for (size_t i = check->schema.table_count; i-- > 0;) {
         const SchemaTable *table = &check->schema.tables[i];
         for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
-            Match *match = ARENA_NEW(&check->arena, Match, 1);
+            MatchedTable *match = ARENA_NEW(&check->arena, MatchedTable, 1);
             match->table = table;
             LL_PREPEND(matches[rule - rules->tables], match);
         }
@@ -118,12 +118,12 @@ void check_fit(Check *check)
             check_column(check, rule, matches[i], rule->guard[column]);
         if (rule->version)
             check_column(check, rule, matches[i], rule->version);
-        for (const Match *match = matches[i]; match; match = match->next)
+        for (const MatchedTable *match = matches[i]; match; match = match->next)
             check_rows(check, rule, match->table);
     }
 }
 
-static void check_patterns(Check *check, int line, const Patterns *patterns, const PGresult *names)
+static void check_patterns(RulesCheck *check, int line, const Patterns *patterns, const PGresult *names)
 {
     for (size_t i = 0; i < patterns->count; i++) {
         bool is_found = false;
@@ -135,7 +135,7 @@ static void check_patterns(Check *check, int line, const Patterns *patterns, con
     }
 }
 
-bool check_clients(Check *check)
+bool check_clients(RulesCheck *check)
 {
     const Buffer *clients = &((const RulesFile *)check->rules)->clients;
     PGconn *connection = check->schema.connection;

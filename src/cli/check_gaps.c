@@ -34,7 +34,7 @@ static bool find_rules(const Rules *rules, Gap *gap)
     return gap->rule != NULL;
 }
 
-static void advise_constraints(Check *check, const SchemaTable *table, const TableRule *rule)
+static void advise_constraints(RulesCheck *check, const SchemaTable *table, const TableRule *rule)
 {
     for (size_t i = 0; i < rule->guard_count && (table->kind == 'r' || table->kind == 'p'); i++) {
         const SchemaColumn *column = schema_column(table, rule->guard[i]);
@@ -57,7 +57,7 @@ static const char GRANTS_SQL[] =
     " SELECT (aclexplode(attacl)).* FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped) g"
     " WHERE grantee <> relowner AND privilege_type IN ('UPDATE', 'DELETE', 'TRUNCATE') GROUP BY 1 ORDER BY 1";
 
-static void advise_grants(Check *check, const Gap *gap)
+static void advise_grants(RulesCheck *check, const Gap *gap)
 {
     if (!gap->append_only)
         return;
@@ -76,7 +76,7 @@ static const char OWNERS_SQL[] =
     "  SELECT FROM aclexplode(relacl) WHERE grantee = relowner AND privilege_type IN ('DELETE', 'TRUNCATE'))) ORDER BY "
     "1";
 
-static void advise_owner(Check *check, const Gap *gap)
+static void advise_owner(RulesCheck *check, const Gap *gap)
 {
     if (!gap->append_only)
         return;
@@ -110,7 +110,7 @@ static const char FUNCTIONS_SQL[] =
     " WHERE coalesce(nspname = schema::name, true) GROUP BY c.oid, w.oid, prorettype, proacl, proowner ORDER BY 1, 2";
 // clang-format on
 
-static void advise_function(Check *check, const Gap *gap)
+static void advise_function(RulesCheck *check, const Gap *gap)
 {
     if (!gap->append_only && !is_set(gap, 2))
         return;
@@ -132,7 +132,7 @@ static const char REWRITES_SQL[] =
     " UNION ALL SELECT ev_class, 'rewrite rule ' || quote_ident(rulename) FROM pg_rewrite WHERE ev_type <> '1'"
     " ORDER BY 1, 2";
 
-static void advise_rewrite(Check *check, const Gap *gap)
+static void advise_rewrite(RulesCheck *check, const Gap *gap)
 {
     check_note(check, NOTE_ADVICE, gap->rule->line,
                "the %s on %s can change what a statement writes, out of lockgate's sight; make sure that it keeps to "
@@ -147,7 +147,7 @@ static const char CASCADES_SQL[] =
     " FROM pg_constraint WHERE contype = 'f' AND conparentid = 0"
     " AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd')) ORDER BY 1, 2";
 
-static void advise_cascade(Check *check, const Gap *gap)
+static void advise_cascade(RulesCheck *check, const Gap *gap)
 {
     check_note(check, NOTE_ADVICE, gap->rule->line,
                "a change to %s cascades to rows of %s through the foreign key %s, out of lockgate's sight; to forbid "
@@ -159,7 +159,7 @@ static void advise_cascade(Check *check, const Gap *gap)
 
 static const char ROW_SECURITY_SQL[] = "SELECT oid FROM pg_class WHERE relrowsecurity ORDER BY 1";
 
-static void advise_row_security(Check *check, const Gap *gap)
+static void advise_row_security(RulesCheck *check, const Gap *gap)
 {
     if (gap->guard)
         check_note(check, NOTE_ADVICE, gap->guard->line,
@@ -168,11 +168,11 @@ static void advise_row_security(Check *check, const Gap *gap)
                    gap->table->sql_name);
 }
 
-bool check_gaps(Check *check)
+bool check_gaps(RulesCheck *check)
 {
     static const struct {
         const char *sql;
-        void (*advise)(Check *check, const Gap *gap);
+        void (*advise)(RulesCheck *check, const Gap *gap);
     } kinds[] = {
         {GRANTS_SQL, advise_grants},    {OWNERS_SQL, advise_owner},     {FUNCTIONS_SQL, advise_function},
         {REWRITES_SQL, advise_rewrite}, {CASCADES_SQL, advise_cascade}, {ROW_SECURITY_SQL, advise_row_security},

@@ -46,7 +46,7 @@ typedef enum { UNPLACED, PLACING, PLACED } Placement;
 typedef struct {
     bool is_ordered;
     Placement placement;
-} Progress;
+} VisitState;
 
 /* How many relations a name would match. */
 typedef struct {
@@ -57,7 +57,7 @@ typedef struct {
 
 typedef struct {
     Schema schema;
-    Progress *progress; /* of each table */
+    VisitState *progress; /* of each table */
     NameCount *names;
     Buffer out;
 } Starter;
@@ -75,7 +75,7 @@ static NameCount *name_count(Starter *starter, const char *schema, const char *n
     return entry;
 }
 
-static Progress *progress_of(Starter *starter, const SchemaTable *table)
+static VisitState *progress_of(Starter *starter, const SchemaTable *table)
 {
     return &starter->progress[table - starter->schema.tables];
 }
@@ -155,7 +155,7 @@ static void write_table(Starter *starter, const SchemaTable *table)
 /* Writes the tables that this one refers to, and then this one. */
 static void place(Starter *starter, const SchemaTable *table)
 {
-    Progress *progress = progress_of(starter, table);
+    VisitState *progress = progress_of(starter, table);
     if (progress->placement != UNPLACED)
         return;
     progress->placement = PLACING;
@@ -177,7 +177,7 @@ static void place(Starter *starter, const SchemaTable *table)
 static void write_rules(Starter *starter)
 {
     Schema *schema = &starter->schema;
-    starter->progress = ARENA_NEW(&schema->arena, Progress, schema->table_count);
+    starter->progress = ARENA_NEW(&schema->arena, VisitState, schema->table_count);
     FOR_EACH (table, schema->tables, schema->table_count) {
         name_count(starter, NULL, table->name)->count++;
         name_count(starter, table->schema, table->name)->count++;

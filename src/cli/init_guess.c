@@ -25,10 +25,10 @@ static Words words_of(const char *name)
     return words;
 }
 
-typedef enum { ANYWHERE, AT_THE_END, AS_A_WHOLE } Place;
+typedef enum { ANYWHERE, AT_THE_END, AS_A_WHOLE } WordPlace;
 
 /* `phrases` are separated by commas. */
-static bool says(const char *name, Place place, const char *phrases)
+static bool says(const char *name, WordPlace place, const char *phrases)
 {
     Words words = words_of(name);
     while (*phrases) {

@@ -30,7 +30,7 @@ typedef struct {
     yaml_event_t event;
     Anchor *anchors;
     size_t weight;
-} Reader;
+} YamlReader;
 
 void rules_document_fault(RulesDocument *document, int line, const char *format, ...)
 {
@@ -131,7 +131,7 @@ static const char *syntax_advice(Text line)
     return "";
 }
 
-static void report_syntax(Reader *reader)
+static void report_syntax(YamlReader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
     const char *problem = parser->problem ? parser->problem : "out of memory";
@@ -157,7 +157,7 @@ static void report_syntax(Reader *reader)
         rules_document_fault(reader->document, line, "bad YAML: %s%s", problem, advice);
 }
 
-static bool advance(Reader *reader)
+static bool advance(YamlReader *reader)
 {
     yaml_event_delete(&reader->event);
     if (yaml_parser_parse(&reader->parser, &reader->event))
@@ -166,12 +166,12 @@ static bool advance(Reader *reader)
     return false;
 }
 
-static int current_line(const Reader *reader)
+static int current_line(const YamlReader *reader)
 {
     return (int)reader->event.start_mark.line + 1;
 }
 
-static bool add_weight(Reader *reader, size_t weight)
+static bool add_weight(YamlReader *reader, size_t weight)
 {
     reader->weight += weight;
     if (reader->weight > HEAVIEST)
@@ -180,7 +180,7 @@ static bool add_weight(Reader *reader, size_t weight)
     return reader->weight <= HEAVIEST;
 }
 
-static const YamlNode *read_alias(Reader *reader)
+static const YamlNode *read_alias(YamlReader *reader)
 {
     const char *name = (const char *)reader->event.data.alias.anchor;
     Anchor *anchor = NULL;
@@ -193,7 +193,7 @@ static const YamlNode *read_alias(Reader *reader)
     return NULL;
 }
 
-static void remember_anchor(Reader *reader, const char *name, const YamlNode *node)
+static void remember_anchor(YamlReader *reader, const char *name, const YamlNode *node)
 {
     Anchor *anchor = NULL;
     HASH_FIND_STR(reader->anchors, name, anchor);
@@ -204,7 +204,7 @@ static void remember_anchor(Reader *reader, const char *name, const YamlNode *no
     anchor->node = node;
 }
 
-static bool read_scalar(Reader *reader, YamlNode *node)
+static bool read_scalar(YamlReader *reader, YamlNode *node)
 {
     Text text = {(const char *)reader->event.data.scalar.value, reader->event.data.scalar.length};
     if (memchr(text.data, '\0', text.length))
@@ -221,7 +221,7 @@ static bool read_scalar(Reader *reader, YamlNode *node)
     return add_weight(reader, text.length / BYTES_PER_WEIGHT);
 }
 
-static void merge_maps(Reader *reader, const YamlNode *source, int line, Buffer *merged)
+static void merge_maps(YamlReader *reader, const YamlNode *source, int line, Buffer *merged)
 {
     bool is_list = source->kind == YAML_LIST;
     FOR_EACH (map, is_list ? source->items : &source, is_list ? source->count : 1) {
@@ -232,9 +232,9 @@ static void merge_maps(Reader *reader, const YamlNode *source, int line, Buffer 
     }
 }
 
-static const YamlNode *read_node(Reader *reader, int depth);
+static const YamlNode *read_node(YamlReader *reader, int depth);
 
-static bool read_items(Reader *reader, YamlNode *node, int depth)
+static bool read_items(YamlReader *reader, YamlNode *node, int depth)
 {
     Buffer items = {0};
     Buffer merged = {0};
@@ -262,7 +262,7 @@ static bool read_items(Reader *reader, YamlNode *node, int depth)
     return is_read;
 }
 
-static const YamlNode *read_node(Reader *reader, int depth)
+static const YamlNode *read_node(YamlReader *reader, int depth)
 {
     const yaml_event_t *event = &reader->event;
     if (event->type == YAML_ALIAS_EVENT)
@@ -293,7 +293,7 @@ static const YamlNode *read_node(Reader *reader, int depth)
     return node;
 }
 
-static const YamlNode *read_stream(Reader *reader)
+static const YamlNode *read_stream(YamlReader *reader)
 {
     static const YamlNode nothing = {.line = 1, .text = ""};
     const YamlNode *root = &nothing;
@@ -316,7 +316,7 @@ static const YamlNode *read_stream(Reader *reader)
 
 const YamlNode *rules_document_read(RulesDocument *document, Text yaml)
 {
-    Reader reader = {.document = document, .yaml = yaml};
+    YamlReader reader = {.document = document, .yaml = yaml};
     if (!yaml_parser_initialize(&reader.parser)) {
         report_syntax(&reader);
         return NULL;

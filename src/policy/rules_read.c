@@ -6,27 +6,27 @@
 typedef struct {
     RulesFile *file;
     RulesDocument *document;
-} Reading;
+} RulesReading;
 
 /* One `key: value` of the file. */
 typedef struct {
     const RulesKey *key;
     const YamlNode *value;
     int line;
-} Setting;
+} KeyValue;
 
 #define FAULT(reading, line, ...) rules_document_fault((reading)->document, (line), __VA_ARGS__)
 #define QUOTE(reading, text) rules_document_quote((reading)->document, (text))
 
-static void read_setting(Reading *reading, const Setting *setting, void *field);
+static void read_setting(RulesReading *reading, const KeyValue *setting, void *field);
 
-static const char *describe(Reading *reading, const YamlNode *node)
+static const char *describe(RulesReading *reading, const YamlNode *node)
 {
     static const char *const kinds[] = {[YAML_NOTHING] = "nothing", [YAML_LIST] = "a list", [YAML_MAP] = "keys"};
     return node->kind == YAML_TEXT ? QUOTE(reading, node->text) : kinds[node->kind];
 }
 
-static void report_kind(Reading *reading, const Setting *setting, const char *wanted)
+static void report_kind(RulesReading *reading, const KeyValue *setting, const char *wanted)
 {
     FAULT(reading, setting->line, "%s takes %s, but has %s", setting->key->name, wanted,
           describe(reading, setting->value));
@@ -53,7 +53,7 @@ static const RulesKey *find_home(const RulesKey *keys, const char *name)
     return NULL;
 }
 
-static void report_unknown_key(Reading *reading, const RulesKey *section, const YamlNode *key)
+static void report_unknown_key(RulesReading *reading, const RulesKey *section, const YamlNode *key)
 {
     NearestName search = {.written = key->text};
     Buffer advice = {0};
@@ -75,15 +75,15 @@ static void report_unknown_key(Reading *reading, const RulesKey *section, const 
     buffer_free(&advice);
 }
 
-static Setting find_setting(const RulesKey *key, const YamlNode *map)
+static KeyValue find_setting(const RulesKey *key, const YamlNode *map)
 {
     for (size_t at = 0; map->kind == YAML_MAP && at < map->count; at += 2)
         if (strcasecmp(map->items[at]->text, key->name) == 0)
-            return (Setting){.key = key, .value = map->items[at + 1], .line = map->items[at]->line};
-    return (Setting){0};
+            return (KeyValue){.key = key, .value = map->items[at + 1], .line = map->items[at]->line};
+    return (KeyValue){0};
 }
 
-static void check_keys(Reading *reading, const RulesKey *section, const YamlNode *map)
+static void check_keys(RulesReading *reading, const RulesKey *section, const YamlNode *map)
 {
     int first_lines[16] = {0}; /* more than any section has keys */
     for (size_t at = 0; at < map->count; at += 2) {
@@ -99,7 +99,7 @@ static void check_keys(Reading *reading, const RulesKey *section, const YamlNode
     }
 }
 
-static void read_section(Reading *reading, const Setting *section, void *target)
+static void read_section(RulesReading *reading, const KeyValue *section, void *target)
 {
     if (section->value->kind == YAML_NOTHING)
         return;
@@ -110,13 +110,13 @@ static void read_section(Reading *reading, const Setting *section, void *target)
     }
     check_keys(reading, section->key, section->value);
     for (const RulesKey *key = section->key->keys; key->name; key++) {
-        Setting setting = find_setting(key, section->value);
+        KeyValue setting = find_setting(key, section->value);
         if (setting.key)
             read_setting(reading, &setting, (char *)target + key->offset);
     }
 }
 
-static void read_choice(Reading *reading, const Setting *setting, unsigned *choice)
+static void read_choice(RulesReading *reading, const KeyValue *setting, unsigned *choice)
 {
     Buffer words = {0};
     for (unsigned i = 0; i < COUNT_OF(setting->key->words); i++) {
@@ -133,7 +133,7 @@ static void read_choice(Reading *reading, const Setting *setting, unsigned *choi
     buffer_free(&words);
 }
 
-static void read_switch(Reading *reading, const Setting *setting, bool *is_on)
+static void read_switch(RulesReading *reading, const KeyValue *setting, bool *is_on)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "n", "y", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
@@ -145,7 +145,7 @@ static void read_switch(Reading *reading, const Setting *setting, bool *is_on)
     report_kind(reading, setting, "true or false");
 }
 
-static void read_duration(Reading *reading, const Setting *setting, uint32_t *milliseconds)
+static void read_duration(RulesReading *reading, const KeyValue *setting, uint32_t *milliseconds)
 {
     const char *cause = rules_read_duration(setting->value->text, milliseconds);
     if (setting->value->kind != YAML_TEXT)
@@ -154,12 +154,12 @@ static void read_duration(Reading *reading, const Setting *setting, uint32_t *mi
         FAULT(reading, setting->line, "%s: %s %s", setting->key->name, describe(reading, setting->value), cause);
 }
 
-static void read_timeouts(Reading *reading, const Setting *section, Timeouts *timeouts)
+static void read_timeouts(RulesReading *reading, const KeyValue *section, Timeouts *timeouts)
 {
     read_section(reading, section, timeouts);
     if (timeouts->lock_max == 0 || timeouts->lock <= timeouts->lock_max)
         return;
-    Setting lock = find_setting(find_key(section->key->keys, "lock"), section->value);
+    KeyValue lock = find_setting(find_key(section->key->keys, "lock"), section->value);
     if (lock.key)
         FAULT(reading, lock.line, "lock (%ums) is above lock_max (%ums); lower the one or raise the other",
               timeouts->lock, timeouts->lock_max);
@@ -167,7 +167,7 @@ static void read_timeouts(Reading *reading, const Setting *section, Timeouts *ti
 }
 
 /* A single value stands for a list of one. */
-static size_t list_items(const Setting *setting, const YamlNode *const **items)
+static size_t list_items(const KeyValue *setting, const YamlNode *const **items)
 {
     bool is_list = setting->value->kind == YAML_LIST;
     *items = is_list ? setting->value->items : &setting->value;
@@ -175,7 +175,7 @@ static size_t list_items(const Setting *setting, const YamlNode *const **items)
 }
 
 /* `schema` is NULL for a column. */
-static bool read_name(Reading *reading, const YamlNode *node, const char **schema, const char **name)
+static bool read_name(RulesReading *reading, const YamlNode *node, const char **schema, const char **name)
 {
     const char *what = schema ? "table" : "column";
     if (node->kind != YAML_TEXT) {
@@ -188,7 +188,7 @@ static bool read_name(Reading *reading, const YamlNode *node, const char **schem
     return !cause;
 }
 
-static void read_column(Reading *reading, const Setting *setting, const char **column)
+static void read_column(RulesReading *reading, const KeyValue *setting, const char **column)
 {
     const YamlNode *const *items = NULL;
     if (list_items(setting, &items) == 1)
@@ -197,7 +197,7 @@ static void read_column(Reading *reading, const Setting *setting, const char **c
         report_kind(reading, setting, "one column");
 }
 
-static void read_guard(Reading *reading, const Setting *setting, TableRule *rule)
+static void read_guard(RulesReading *reading, const KeyValue *setting, TableRule *rule)
 {
     enum { MOST_COLUMNS = 1600 };
     const YamlNode *const *items = NULL;
@@ -220,7 +220,7 @@ static void read_guard(Reading *reading, const Setting *setting, TableRule *rule
     }
 }
 
-static TableRule *read_table_name(Reading *reading, const YamlNode *node, TableEntry **entry)
+static TableRule *read_table_name(RulesReading *reading, const YamlNode *node, TableEntry **entry)
 {
     const char *schema = NULL;
     const char *name = NULL;
@@ -228,7 +228,7 @@ static TableRule *read_table_name(Reading *reading, const YamlNode *node, TableE
     return *entry ? BUFFER_ITEMS(&reading->file->tables, TableRule) + (*entry)->number - 1 : NULL;
 }
 
-static void read_tables(Reading *reading, const Setting *setting)
+static void read_tables(RulesReading *reading, const KeyValue *setting)
 {
     const YamlNode *map = setting->value;
     if (map->kind != YAML_MAP) {
@@ -250,12 +250,12 @@ static void read_tables(Reading *reading, const Setting *setting)
         Buffer title = {0};
         buffer_printf(&title, "the table %s", describe(reading, name));
         RulesKey key = {.name = buffer_string(&title), .keys = setting->key->keys};
-        read_section(reading, &(Setting){.key = &key, .value = map->items[at + 1], .line = name->line}, rule);
+        read_section(reading, &(KeyValue){.key = &key, .value = map->items[at + 1], .line = name->line}, rule);
         buffer_free(&title);
     }
 }
 
-static void read_order(Reading *reading, const Setting *setting)
+static void read_order(RulesReading *reading, const KeyValue *setting)
 {
     const YamlNode *const *items = NULL;
     size_t count = list_items(setting, &items);
@@ -277,7 +277,7 @@ static void read_order(Reading *reading, const Setting *setting)
 }
 
 /* An empty list is a fault, since it could be taken for anyone as well as for no one. */
-static size_t match_items(Reading *reading, const Setting *setting, const YamlNode *const **items)
+static size_t match_items(RulesReading *reading, const KeyValue *setting, const YamlNode *const **items)
 {
     size_t count = list_items(setting, items);
     if (count == 0)
@@ -285,7 +285,7 @@ static size_t match_items(Reading *reading, const Setting *setting, const YamlNo
     return count;
 }
 
-static void read_patterns(Reading *reading, const Setting *setting, Patterns *patterns)
+static void read_patterns(RulesReading *reading, const KeyValue *setting, Patterns *patterns)
 {
     const YamlNode *const *items = NULL;
     size_t count = match_items(reading, setting, &items);
@@ -299,7 +299,7 @@ static void read_patterns(Reading *reading, const Setting *setting, Patterns *pa
     }
 }
 
-static void read_networks(Reading *reading, const Setting *setting, Networks *networks)
+static void read_networks(RulesReading *reading, const KeyValue *setting, Networks *networks)
 {
     const YamlNode *const *items = NULL;
     size_t count = match_items(reading, setting, &items);
@@ -311,22 +311,22 @@ static void read_networks(Reading *reading, const Setting *setting, Networks *ne
                   describe(reading, *item));
 }
 
-static void read_clients(Reading *reading, const Setting *setting)
+static void read_clients(RulesReading *reading, const KeyValue *setting)
 {
     const YamlNode *const *items = NULL;
     size_t count = list_items(setting, &items);
     RulesKey key = {.name = "an entry of clients", .keys = setting->key->keys};
     FOR_EACH (item, items, count) {
         ClientRule client = {.policy = reading->file->rules.defaults, .line = (*item)->line};
-        read_section(reading, &(Setting){.key = &key, .value = *item, .line = (*item)->line}, &client);
-        Setting match = find_setting(find_key(key.keys, "match"), *item);
+        read_section(reading, &(KeyValue){.key = &key, .value = *item, .line = (*item)->line}, &client);
+        KeyValue match = find_setting(find_key(key.keys, "match"), *item);
         if (!match.key || (match.value->kind != YAML_TEXT && match.value->count == 0))
             FAULT(reading, (*item)->line, "an entry of clients must say whom it is for, as in 'match: {user: NAME}'");
         BUFFER_PUSH(&reading->file->clients, client);
     }
 }
 
-static void read_setting(Reading *reading, const Setting *setting, void *field)
+static void read_setting(RulesReading *reading, const KeyValue *setting, void *field)
 {
     switch (setting->key->kind) {
     case VALUE_CHOICE:
@@ -371,8 +371,8 @@ static void read_setting(Reading *reading, const Setting *setting, void *field)
 void rules_file_read(RulesFile *file, RulesDocument *document, const YamlNode *root)
 {
     static const RulesKey key = {.name = "the rules file", .keys = RULES_KEYS};
-    Reading reading = {.file = file, .document = document};
-    read_section(&reading, &(Setting){.key = &key, .value = root, .line = root->line}, &file->rules);
+    RulesReading reading = {.file = file, .document = document};
+    read_section(&reading, &(KeyValue){.key = &key, .value = root, .line = root->line}, &file->rules);
     if (file->tables.failed || file->clients.failed)
         FAULT(&reading, root->line, "out of memory");
 }

@@ -1,10 +1,12 @@
 /* Any bytes as an audit log, through every reader. Nothing but text may come out, and suggested rules have to load. */
-#include "audit/filter.h"
-#include "audit/report.h"
-#include "audit/show.h"
-#include "audit/suggest.h"
-#include "audit/verify.h"
 #include "policy/rules.h"
+#include "report/filter.h"
+#include "report/page_html.h"
+#include "report/page_text.h"
+#include "report/report.h"
+#include "report/show.h"
+#include "report/suggest.h"
+#include "report/verify.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -43,7 +45,7 @@ static void write_and_read(Text text, RecordParser *parser)
     encode_finding(finding, 0, 1, false, &body);
     chain_seal(signer, &head, buffer_text(&body), SEAL_OPENS_FILE, &line);
     Text written = text_slice(buffer_text(&line), 0, line.length - 1);
-    Frame frame;
+    RecordFrame frame;
     Record record;
     require(frame_parse(written, &frame) && frame_follows(signer, &frame, chain_origin().hash) &&
                 !record_parse(parser, written, &record),
@@ -70,14 +72,14 @@ static void write_summaries(const Summary *for_report, const Summary *for_rules,
     require_text(out);
 }
 
-static void read_log(Lines *lines, RecordParser *parser, Buffer *out)
+static void read_log(LogLines *lines, RecordParser *parser, Buffer *out)
 {
     Verifier *verifier = verifier_new(&(VerifyOptions){0}, out);
     Summary for_report = {0}, for_rules = {.names_as_rules = true};
     Filter filter = {0};
     require(!filter_add(&filter, FIELD_TABLE, text_of("products")), "no filter", text_of(""));
     Record record;
-    for (Line line; lines_next(lines, &line);) {
+    for (LogLine line; lines_next(lines, &line);) {
         verifier_add(verifier, &line);
         if (record_parse(parser, line.text, &record))
             continue;
@@ -102,7 +104,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     snprintf(name, sizeof name, "/proc/self/fd/%d", fd);
     Buffer out = {0};
     RecordParser *parser = record_parser_new();
-    Lines *lines = lines_open(names, 1, &out);
+    LogLines *lines = lines_open(names, 1, &out);
     if (lines)
         read_log(lines, parser, &out);
     write_and_read(text_slice(input, 0, size < 300 ? size : 300), parser);

@@ -1,6 +1,6 @@
 /* `audit report` and `audit suggest`. */
-#include "audit/summary.h"
 #include "policy/rules.h"
+#include "report/summary.h"
 #include "tests/unit/audit_kit.h"
 
 #include <stdio.h>
@@ -207,8 +207,8 @@ static void a_flood_of_statements_takes_bounded_memory_and_hides_no_loss(void **
     assert_in_range(summary.arena.size, 1, 25 << 20);
     assert_int_equal(summary.left_out + HASH_COUNT(summary.paths), 20001);
     uint64_t lost = 0, drawn = 0;
-    FOR_EACH_KEYED(const Path, path, summary.paths)
-    lost += path->harm == HARM_LOST;
+    for (const CodePath *path = keyed_first(summary.paths); path; path = keyed_next(path))
+        lost += path->harm == HARM_LOST;
     for (int64_t bar = summary.timeline.first; bar <= summary.timeline.last; bar++)
         drawn += timeline_count(&summary.timeline, bar, SERIES_AT_RISK);
     assert_int_equal(lost, 1);

@@ -1,7 +1,7 @@
-#include "audit/lines.h"
+#include "report/lines.h"
 
 #include "audit/chain.h"
-#include "audit/record.h"
+#include "report/record.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,22 +24,22 @@ typedef struct {
     const char *fault;
     int64_t first_time_ms;
     uint64_t first_seq;
-} Source;
+} LogSource;
 
-struct Lines {
-    Source *sources;
+struct LogLines {
+    LogSource *sources;
     size_t count, current;
     off_t total_size, done_size; /* the total is negative if a pipe is among them */
     bool follows;
     void (*before_waiting)(void);
 };
 
-static bool is_standard_input(const Source *source)
+static bool is_standard_input(const LogSource *source)
 {
     return strcmp(source->name, "-") == 0;
 }
 
-static bool can_reopen(const Source *source)
+static bool can_reopen(const LogSource *source)
 {
     return S_ISREG(source->status.st_mode) && !is_standard_input(source);
 }
@@ -50,7 +50,7 @@ static bool is_gzip(Text start)
 }
 
 /* False with errno. */
-static bool open_source(Source *source)
+static bool open_source(LogSource *source)
 {
     source->fd = is_standard_input(source) ? dup(STDIN_FILENO) : open(source->name, O_RDONLY | O_CLOEXEC);
     if (source->fd < 0 || fstat(source->fd, &source->status) != 0)
@@ -62,21 +62,21 @@ static bool open_source(Source *source)
     return source->compressed && gzbuffer(source->compressed, CHUNK_SIZE) == 0;
 }
 
-static void close_source(Source *source)
+static void close_source(LogSource *source)
 {
     if (source->compressed)
         gzclose(source->compressed);
     else if (source->fd >= 0)
         close(source->fd);
     buffer_free(&source->read);
-    *source = (Source){.name = source->name,
-                       .fd = -1,
-                       .status = source->status,
-                       .first_time_ms = source->first_time_ms,
-                       .first_seq = source->first_seq};
+    *source = (LogSource){.name = source->name,
+                          .fd = -1,
+                          .status = source->status,
+                          .first_time_ms = source->first_time_ms,
+                          .first_seq = source->first_seq};
 }
 
-static ssize_t read_chunk(Source *source, char *place)
+static ssize_t read_chunk(LogSource *source, char *place)
 {
     if (!source->compressed) {
         ssize_t size = read(source->fd, place, CHUNK_SIZE);
@@ -89,7 +89,7 @@ static ssize_t read_chunk(Source *source, char *place)
     return size;
 }
 
-static void fill(Source *source)
+static void fill(LogSource *source)
 {
     buffer_drop_front(&source->read, source->taken);
     source->taken = 0;
@@ -103,7 +103,7 @@ static void fill(Source *source)
 }
 
 /* Gives a whole line, if one has been read. */
-static bool take_line(Source *source, Line *line)
+static bool take_line(LogSource *source, LogLine *line)
 {
     while (source->read.data && source->taken < source->read.length) {
         Text rest = {source->read.data + source->taken, source->read.length - source->taken};
@@ -116,7 +116,7 @@ static bool take_line(Source *source, Line *line)
         source->is_skipping = !end;
         if (was_skipping)
             continue;
-        *line = (Line){.file = source->name, .number = ++source->line_count};
+        *line = (LogLine){.file = source->name, .number = ++source->line_count};
         if (length > AUDIT_LINE_LIMIT)
             line->fault = "the line is longer than any record (1 MiB)";
         else
@@ -127,12 +127,12 @@ static bool take_line(Source *source, Line *line)
 }
 
 /* At the end: a last line with no line end, or why the rest cannot be read. */
-static bool take_rest(Source *source, Line *line)
+static bool take_rest(LogSource *source, LogLine *line)
 {
     Text rest = text_from(buffer_text(&source->read), source->taken);
     if (!rest.length && !source->fault)
         return false;
-    *line = (Line){.file = source->name, .number = ++source->line_count, .fault = source->fault};
+    *line = (LogLine){.file = source->name, .number = ++source->line_count, .fault = source->fault};
     if (!source->fault) {
         line->text = rest;
         line->is_torn = rest.data && frame_could_begin(rest) && rest.data[rest.length - 1] != '}';
@@ -143,15 +143,15 @@ static bool take_rest(Source *source, Line *line)
 }
 
 /* Looks at its first record without using it up. A file that has none sorts last. */
-static void date_source(Source *source, RecordParser *parser)
+static void date_source(LogSource *source, RecordParser *parser)
 {
     source->first_time_ms = INT64_MAX;
     do
         fill(source);
     while (!source->is_at_end && source->read.length < AUDIT_LINE_LIMIT &&
            !memchr(source->read.data, '\n', source->read.length));
-    Source peeked = *source;
-    Line line;
+    LogSource peeked = *source;
+    LogLine line;
     Record record;
     while (peeked.line_count < DATING_LINES && take_line(&peeked, &line))
         if (!record_parse(parser, line.text, &record)) {
@@ -163,7 +163,7 @@ static void date_source(Source *source, RecordParser *parser)
 
 static int compare_sources(const void *left_item, const void *right_item)
 {
-    const Source *left = left_item, *right = right_item;
+    const LogSource *left = left_item, *right = right_item;
     if (left->first_time_ms != right->first_time_ms)
         return left->first_time_ms < right->first_time_ms ? -1 : 1;
     if (left->first_seq != right->first_seq)
@@ -177,9 +177,9 @@ static bool is_same_file(const struct stat *left, const struct stat *right)
 }
 
 /* Gives the fault, or NULL. A file that is named twice is read once. */
-static const char *add_source(Lines *lines, const char *name, RecordParser *parser)
+static const char *add_source(LogLines *lines, const char *name, RecordParser *parser)
 {
-    Source *source = &lines->sources[lines->count++];
+    LogSource *source = &lines->sources[lines->count++];
     source->name = name;
     if (!open_source(source))
         return strerror(errno);
@@ -201,9 +201,9 @@ static const char *add_source(Lines *lines, const char *name, RecordParser *pars
     return NULL;
 }
 
-Lines *lines_open(char *const *names, size_t count, Buffer *error)
+LogLines *lines_open(char *const *names, size_t count, Buffer *error)
 {
-    Lines *lines = ALLOC(Lines);
+    LogLines *lines = ALLOC(LogLines);
     lines->sources = alloc_zeroed(count * sizeof *lines->sources);
     RecordParser *parser = record_parser_new();
     const char *fault = NULL;
@@ -219,7 +219,7 @@ Lines *lines_open(char *const *names, size_t count, Buffer *error)
     return lines;
 }
 
-void lines_close(Lines *lines)
+void lines_close(LogLines *lines)
 {
     if (!lines)
         return;
@@ -229,18 +229,18 @@ void lines_close(Lines *lines)
     free(lines);
 }
 
-void lines_follow(Lines *lines)
+void lines_follow(LogLines *lines)
 {
     lines->follows = true;
 }
 
-void lines_on_idle(Lines *lines, void (*before_waiting)(void))
+void lines_on_idle(LogLines *lines, void (*before_waiting)(void))
 {
     lines->before_waiting = before_waiting;
 }
 
 /* The writer stays with a renamed file until it is told, so the old one is left only when the new one has begun. */
-static void wait_for_more(Source *source)
+static void wait_for_more(LogSource *source)
 {
     struct stat named;
     bool has_name = stat(source->name, &named) == 0, is_same = has_name && is_same_file(&named, &source->status);
@@ -252,10 +252,10 @@ static void wait_for_more(Source *source)
         usleep(FOLLOW_PAUSE_US);
 }
 
-bool lines_next(Lines *lines, Line *line)
+bool lines_next(LogLines *lines, LogLine *line)
 {
     while (lines->current < lines->count) {
-        Source *source = &lines->sources[lines->current];
+        LogSource *source = &lines->sources[lines->current];
         if (take_line(source, line))
             return true;
         if (source->fd < 0 && !source->is_at_end && !open_source(source)) {
@@ -281,7 +281,7 @@ bool lines_next(Lines *lines, Line *line)
     return false;
 }
 
-int lines_percent(const Lines *lines)
+int lines_percent(const LogLines *lines)
 {
     if (lines->total_size <= 0)
         return -1;

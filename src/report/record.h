@@ -1,6 +1,6 @@
 /* One line of the log, read back (with YAJL). Members that it does not know are skipped. */
-#ifndef LOCKGATE_AUDIT_RECORD_H
-#define LOCKGATE_AUDIT_RECORD_H
+#ifndef LOCKGATE_REPORT_RECORD_H
+#define LOCKGATE_REPORT_RECORD_H
 
 #include "audit/encode.h"
 
@@ -35,7 +35,7 @@ typedef enum {
     FIELD_RULES_DIGEST,
     FIELD_HASH,
     FIELDS,
-} Field;
+} RecordField;
 
 /* Its text is the parser's, until the next line. */
 typedef struct {
@@ -59,7 +59,7 @@ void record_parser_free(RecordParser *parser);
 /* Gives what is wrong with the line, or NULL. */
 MUST_CHECK const char *record_parse(RecordParser *parser, Text line, Record *record);
 
-const char *field_name(Field field);
+const char *field_name(RecordField field);
 /* These give the _COUNT value for a name that they do not know. */
 Rule rule_named(Text name);
 EventKind event_named(Text name);

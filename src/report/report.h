@@ -1,8 +1,8 @@
 /* `audit report`: a summary, worst first. */
-#ifndef LOCKGATE_AUDIT_REPORT_H
-#define LOCKGATE_AUDIT_REPORT_H
+#ifndef LOCKGATE_REPORT_REPORT_H
+#define LOCKGATE_REPORT_REPORT_H
 
-#include "audit/page.h"
+#include "report/page.h"
 
 /* Each list has at most `top` entries. */
 void report_write(const Summary *summary, const Page *page, size_t top, Buffer *out);

@@ -1,7 +1,8 @@
-/* One file with no script, which loads nothing: its policy says so to the browser too. */
-#include "audit/drawing.h"
-#include "audit/page.h"
+#include "report/page_html.h"
+
 #include "audit/printable.h"
+#include "report/drawing.h"
+#include "report/number.h"
 
 static const char style[] =
     ":root{color-scheme:light dark;--page:#f5f6f8;--card:#fff;--ink:#1c2430;--soft:#5b6675;--line:#dde1e7;"

@@ -1,4 +1,4 @@
-#include "audit/record.h"
+#include "report/record.h"
 
 #include "audit/chain.h"
 #include "audit/clock.h"
@@ -49,12 +49,12 @@ struct RecordParser {
     yajl_handle json; /* NULL after a fault */
     Record *record;
     Buffer values, columns; /* sized before each line, so they do not move during it */
-    Field field;            /* being read; FIELDS for one that is skipped */
+    RecordField field;      /* being read; FIELDS for one that is skipped */
     size_t depth, value_start;
     bool is_complete;
 };
 
-const char *field_name(Field field)
+const char *field_name(RecordField field)
 {
     return field_names[field].data;
 }
@@ -106,7 +106,7 @@ static int on_key(void *context, const unsigned char *key, size_t length)
 {
     RecordParser *parser = context;
     if (parser->depth == 1) {
-        Field field = 0;
+        RecordField field = 0;
         while (field < FIELDS && !text_equals(field_names[field], (Text){(const char *)key, length}))
             field++;
         parser->field = field;
@@ -234,7 +234,7 @@ static bool parse_object(RecordParser *parser, Text line)
     return is_object;
 }
 
-static uint64_t number_of(const Record *record, Field field)
+static uint64_t number_of(const Record *record, RecordField field)
 {
     const char *digits = record->text[field].data;
     return *digits >= '0' && *digits <= '9' ? strtoull(digits, NULL, 10) : 0;

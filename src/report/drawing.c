@@ -1,8 +1,8 @@
-#include "audit/drawing.h"
+#include "report/drawing.h"
 
 #include "audit/clock.h"
-#include "audit/page.h"
 #include "audit/printable.h"
+#include "report/number.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -117,10 +117,10 @@ static int find_box(const Boxes *boxes, const TableTotals *table)
 }
 
 /* Tables on cycles get a place first. */
-static Boxes choose_boxes(const Graph *graph)
+static Boxes choose_boxes(const OrderGraph *graph)
 {
     Boxes cyclic = {0}, boxes = {0};
-    for (Cycle *cycle = graph->cycles; cycle < graph->cycles + graph->cycle_count; cycle++)
+    for (OrderCycle *cycle = graph->cycles; cycle < graph->cycles + graph->cycle_count; cycle++)
         FOR_EACH (edge, cycle->edges, cycle->length)
             if (cyclic.count < MOST_BOXES && find_box(&cyclic, (*edge)->from) < 0)
                 cyclic.tables[cyclic.count++] = (*edge)->from;
@@ -156,17 +156,17 @@ static void draw_box(Buffer *out, const Boxes *boxes, int row)
 
 typedef enum { EDGE_FITS, EDGE_ON_CYCLE, EDGE_MISFIT } EdgeRole;
 
-static EdgeRole role_of(const Graph *graph, const Edge *edge)
+static EdgeRole role_of(const OrderGraph *graph, const OrderEdge *edge)
 {
     EdgeRole role = EDGE_FITS;
-    for (Cycle *cycle = graph->cycles; cycle < graph->cycles + graph->cycle_count; cycle++)
+    for (OrderCycle *cycle = graph->cycles; cycle < graph->cycles + graph->cycle_count; cycle++)
         for (size_t at = 0; at < cycle->length; at++)
             if (cycle->edges[at] == edge)
                 role = at + 1 == cycle->length ? EDGE_MISFIT : EDGE_ON_CYCLE;
     return role;
 }
 
-static void draw_edge(Buffer *out, const Boxes *boxes, const Graph *graph, const Edge *edge)
+static void draw_edge(Buffer *out, const Boxes *boxes, const OrderGraph *graph, const OrderEdge *edge)
 {
     int from = find_box(boxes, edge->from), to = find_box(boxes, edge->to);
     EdgeRole role = from < 0 || to < 0 ? EDGE_FITS : role_of(graph, edge);
@@ -186,7 +186,7 @@ static void draw_edge(Buffer *out, const Boxes *boxes, const Graph *graph, const
     buffer_append_string(out, "</title></path>\n");
 }
 
-void draw_graph(Buffer *out, const Summary *summary, const Graph *graph)
+void draw_graph(Buffer *out, const Summary *summary, const OrderGraph *graph)
 {
     Boxes boxes = choose_boxes(graph);
     if (!boxes.count)
@@ -199,8 +199,8 @@ void draw_graph(Buffer *out, const Summary *summary, const Graph *graph)
             "<marker id=\"to-%s\" class=\"%s\" markerUnits=\"userSpaceOnUse\" markerWidth=\"10\" "
             "markerHeight=\"8\" refX=\"9\" refY=\"4\" orient=\"auto\"><path d=\"M0 0L10 4L0 8z\"/></marker>\n",
             is_lost ? "lost" : "none", is_lost ? "lost" : "none");
-    FOR_EACH_KEYED(const Edge, edge, summary->edges)
-    draw_edge(out, &boxes, graph, edge);
+    for (const OrderEdge *edge = keyed_first(summary->edges); edge; edge = keyed_next(edge))
+        draw_edge(out, &boxes, graph, edge);
     for (int row = 0; row < boxes.count; row++)
         draw_box(out, &boxes, row);
     buffer_append_string(out,

@@ -1,8 +1,8 @@
 /* The parts that a report is made of, drawn for a terminal or as HTML. All text is given raw, and is escaped here. */
-#ifndef LOCKGATE_AUDIT_PAGE_H
-#define LOCKGATE_AUDIT_PAGE_H
+#ifndef LOCKGATE_REPORT_PAGE_H
+#define LOCKGATE_REPORT_PAGE_H
 
-#include "audit/graph.h"
+#include "report/graph.h"
 
 typedef struct {
     const char *label;
@@ -24,17 +24,8 @@ typedef struct {
     void (*table)(Buffer *out, const char *const *cells, size_t columns, size_t rows);
     /* These may be NULL. */
     void (*timeline)(Buffer *out, const Timeline *timeline);
-    void (*graph)(Buffer *out, const Summary *summary, const Graph *graph);
+    void (*graph)(Buffer *out, const Summary *summary, const OrderGraph *graph);
     void (*end)(Buffer *out);
 } Page;
-
-extern const Page text_page, html_page;
-
-typedef struct {
-    char text[32];
-} NumberText;
-
-/* 1,234,567 */
-NumberText number_text(uint64_t number);
 
 #endif

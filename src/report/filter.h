@@ -1,8 +1,8 @@
 /* Which records a command looks at. All zeroes lets every record through. */
-#ifndef LOCKGATE_AUDIT_FILTER_H
-#define LOCKGATE_AUDIT_FILTER_H
+#ifndef LOCKGATE_REPORT_FILTER_H
+#define LOCKGATE_REPORT_FILTER_H
 
-#include "audit/record.h"
+#include "report/record.h"
 
 typedef struct {
     int64_t since_ms, until_ms; /* 0: no bound. The end is not included. */
@@ -10,7 +10,7 @@ typedef struct {
 } Filter;
 
 /* The field must have this value, or another that was added for it. Borrows the value. Gives what is wrong, or NULL. */
-MUST_CHECK const char *filter_add(Filter *filter, Field field, Text value);
+MUST_CHECK const char *filter_add(Filter *filter, RecordField field, Text value);
 /* A time as clock_parse() takes it, or so long before `now_ms`: 90s, 15min, 2h, 7d. */
 MUST_CHECK bool filter_parse_time(const char *text, int64_t now_ms, int64_t *time_ms);
 bool filter_matches(const Filter *filter, const Record *record);

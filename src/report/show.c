@@ -1,16 +1,16 @@
-#include "audit/show.h"
+#include "report/show.h"
 
 #include "audit/printable.h"
 
 void show_header(ShowFormat format, Buffer *out)
 {
-    for (Field field = FIELD_SEQ; format == SHOW_CSV && field < FIELDS; field++)
+    for (RecordField field = FIELD_SEQ; format == SHOW_CSV && field < FIELDS; field++)
         buffer_printf(out, "%s%c", field_name(field), field + 1 < FIELDS ? ',' : '\n');
 }
 
 static void show_csv(const Record *record, Buffer *out)
 {
-    for (Field field = FIELD_SEQ; field < FIELDS; field++) {
+    for (RecordField field = FIELD_SEQ; field < FIELDS; field++) {
         if (record->text[field].length)
             printable_append(out, record->text[field], PRINT_CSV);
         if (field + 1 < FIELDS)
@@ -21,7 +21,7 @@ static void show_csv(const Record *record, Buffer *out)
 static void show_text(const Record *record, Buffer *out)
 {
     static const struct {
-        Field field;
+        RecordField field;
         const char *before, *after;
     } parts[] = {
         {FIELD_TIME, "", ""},

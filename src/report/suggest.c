@@ -1,11 +1,11 @@
-#include "audit/suggest.h"
+#include "report/suggest.h"
 
 #include "audit/clock.h"
-#include "audit/graph.h"
-#include "audit/page.h"
 #include "audit/printable.h"
 #include "audit/tally.h"
 #include "policy/rules_names.h"
+#include "report/graph.h"
+#include "report/number.h"
 
 #include <ctype.h>
 
@@ -65,9 +65,9 @@ static void put_table_name(Buffer *out, const TableTotals *table)
     free(schema);
 }
 
-static bool can_guard(const TableTotals *table, const Column *column)
+static bool can_guard(const TableTotals *table, const OverwrittenColumn *column)
 {
-    for (const Column *earlier = table->columns; earlier != column; earlier = earlier->next)
+    for (const OverwrittenColumn *earlier = table->columns; earlier != column; earlier = earlier->next)
         if (is_identifier(text_of(earlier->name)) &&
             rules_hash_name(NULL, earlier->name) == rules_hash_name(NULL, column->name))
             return false;
@@ -76,7 +76,7 @@ static bool can_guard(const TableTotals *table, const Column *column)
 
 static bool has_guard(const TableTotals *table)
 {
-    for (const Column *column = table->columns; column; column = column->next)
+    for (const OverwrittenColumn *column = table->columns; column; column = column->next)
         if (can_guard(table, column))
             return true;
     return false;
@@ -85,7 +85,7 @@ static bool has_guard(const TableTotals *table)
 static void put_guard(Buffer *out, const TableTotals *table)
 {
     const char *before = "    guard: [";
-    for (const Column *column = table->columns; column; column = column->next)
+    for (const OverwrittenColumn *column = table->columns; column; column = column->next)
         if (can_guard(table, column)) {
             buffer_append_string(out, before);
             rules_append_name(out, NULL, column->name);
@@ -104,8 +104,7 @@ static void put_tables(Buffer *out, const Summary *summary)
     const char *heading =
         "\n# Columns that were read and then overwritten. Once they are guarded, an overwrite with no read\n"
         "# is refused (LG001): mark a deliberate one with /* lockgate:allow */.\ntables:\n";
-    FOR_EACH_KEYED(const TableTotals, table, summary->tables)
-    {
+    for (const TableTotals *table = keyed_first(summary->tables); table; table = keyed_next(table)) {
         if (!can_have_rules(table) || (!has_guard(table) && !table->is_append_only))
             continue;
         buffer_printf(out, "%s  ", heading);
@@ -121,14 +120,14 @@ static void put_tables(Buffer *out, const Summary *summary)
         buffer_append_string(out, "\n# No column was seen to be read and then overwritten.\n");
 }
 
-static void put_misfit(Buffer *out, const Edge *edge)
+static void put_misfit(Buffer *out, const OrderEdge *edge)
 {
     put_comment_text(out, "  # Does not fit: ", edge->from->name);
     if (edge->from == edge->to)
         put_comment_line(out, ", rows ", row_order_name(edge->rows));
     else
         put_comment_line(out, " before ", edge->to->name);
-    for (const Path *path = edge->examples; path; path = path->next_example) {
+    for (const CodePath *path = edge->examples; path; path = path->next_example) {
         put_comment_line(out, "  #   first  ", path->related);
         put_comment_line(out, "  #   then   ", path->statement);
         put_comment_line(out, "  #   at     ", path->tags);
@@ -137,7 +136,7 @@ static void put_misfit(Buffer *out, const Edge *edge)
 
 static void put_lock_order(Buffer *out, const Summary *summary)
 {
-    Graph graph = graph_build(summary);
+    OrderGraph graph = graph_build(summary);
     const char *heading =
         "\n# The order that most of the traffic keeps.\nlock_order:\n  on_violation: repair\n  tables:\n";
     FOR_EACH (table, graph.order, graph.table_count)
@@ -152,9 +151,9 @@ static void put_lock_order(Buffer *out, const Summary *summary)
         if (cycle->edges[0]->from != cycle->edges[0]->to && misfits++ < MOST_MISFITS)
             put_misfit(out, cycle->edges[cycle->length - 1]);
     /* Listed tables are locked by ascending key, so descending rows do not fit even where they make no cycle. */
-    FOR_EACH_KEYED(const Edge, edge, summary->edges)
-    if ((edge->rows == ROWS_DESCENDING || edge->rows == ROWS_UPGRADED) && misfits++ < MOST_MISFITS)
-        put_misfit(out, edge);
+    for (const OrderEdge *edge = keyed_first(summary->edges); edge; edge = keyed_next(edge))
+        if ((edge->rows == ROWS_DESCENDING || edge->rows == ROWS_UPGRADED) && misfits++ < MOST_MISFITS)
+            put_misfit(out, edge);
     if (misfits > MOST_MISFITS)
         buffer_printf(out, "  # %zu more do not fit.\n", misfits - MOST_MISFITS);
     graph_free(&graph);
@@ -186,28 +185,28 @@ static void put_clients(Buffer *out, const Summary *summary)
         "\n# These clients write outside a transaction, always after a read on the same connection. Such a\n"
         "# write is verified, and fails with 40001 if the value has changed. Remove a client\n"
         "# whose pool lends a connection for each statement: in a short log it can look the same.\nclients:\n";
-    FOR_EACH_KEYED(const ClientTotals, client, summary->clients)
-    if (can_verify(client)) {
-        buffer_append_string(out, heading);
-        heading = "";
-        put_match_part(out, "  - match: {user: ", client->user);
-        put_match_part(out, ", database: ", client->database);
-        put_match_part(out, ", application: ", client->application);
-        buffer_printf(out, "}\n    outside_transaction: verify  # writes seen: %s\n",
-                      number_text(client->with_read).text);
-    }
+    for (const ClientTotals *client = keyed_first(summary->clients); client; client = keyed_next(client))
+        if (can_verify(client)) {
+            buffer_append_string(out, heading);
+            heading = "";
+            put_match_part(out, "  - match: {user: ", client->user);
+            put_match_part(out, ", database: ", client->database);
+            put_match_part(out, ", application: ", client->application);
+            buffer_printf(out, "}\n    outside_transaction: verify  # writes seen: %s\n",
+                          number_text(client->with_read).text);
+        }
     heading = "\n# These clients' overwrites of guarded columns will be refused (LG001) until they are in one\n"
               "# transaction with their read, or are relative (SET x = x - $1). Change them first.\n";
-    FOR_EACH_KEYED(const ClientTotals, client, summary->clients)
-    if (!can_verify(client)) {
-        buffer_append_string(out, heading);
-        heading = "";
-        put_comment_text(out, "#   user ", client->user);
-        put_comment_text(out, ", database ", client->database);
-        put_comment_text(out, *client->application ? ", application " : "", client->application);
-        buffer_append_string(out, client->without_read ? ": writes often come with no read on their connection\n"
-                                                       : ": no `match` can name this client alone\n");
-    }
+    for (const ClientTotals *client = keyed_first(summary->clients); client; client = keyed_next(client))
+        if (!can_verify(client)) {
+            buffer_append_string(out, heading);
+            heading = "";
+            put_comment_text(out, "#   user ", client->user);
+            put_comment_text(out, ", database ", client->database);
+            put_comment_text(out, *client->application ? ", application " : "", client->application);
+            buffer_append_string(out, client->without_read ? ": writes often come with no read on their connection\n"
+                                                           : ": no `match` can name this client alone\n");
+        }
 }
 
 void suggest_write(const Summary *summary, Buffer *out)

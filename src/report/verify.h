@@ -1,9 +1,9 @@
 /* Checks the chain of one instance's log, line by line. After a fault it picks the chain up again, to find the next. */
-#ifndef LOCKGATE_AUDIT_VERIFY_H
-#define LOCKGATE_AUDIT_VERIFY_H
+#ifndef LOCKGATE_REPORT_VERIFY_H
+#define LOCKGATE_REPORT_VERIFY_H
 
 #include "audit/chain.h"
-#include "audit/lines.h"
+#include "report/lines.h"
 
 typedef struct Verifier Verifier;
 
@@ -22,7 +22,7 @@ typedef struct {
 /* Borrows the options and `out`, where it appends a line for each of the first faults and notes: "FILE:LINE: ...".
  * NULL, with the cause in `out`, if a key cannot be used. */
 MUST_CHECK Verifier *verifier_new(const VerifyOptions *options, Buffer *out);
-void verifier_add(Verifier *verifier, const Line *line);
+void verifier_add(Verifier *verifier, const LogLine *line);
 /* Appends the verdict, and frees it. */
 VerifyResult verifier_finish(Verifier *verifier);
 

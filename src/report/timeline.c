@@ -1,4 +1,4 @@
-#include "audit/timeline.h"
+#include "report/timeline.h"
 
 #include "base/buffer.h"
 

@@ -1,15 +1,15 @@
-#include "audit/filter.h"
+#include "report/filter.h"
 
 #include "audit/clock.h"
 
 #include <stdlib.h>
 
 typedef struct {
-    Field field;
+    RecordField field;
     Text value;
-} Condition;
+} FilterCondition;
 
-const char *filter_add(Filter *filter, Field field, Text value)
+const char *filter_add(Filter *filter, RecordField field, Text value)
 {
     if (field == FIELD_RULE && rule_named(value) == RULE_COUNT && event_named(value) == EVENT_COUNT)
         return "there is no such rule";
@@ -17,7 +17,7 @@ const char *filter_add(Filter *filter, Field field, Text value)
         return "there is no such action";
     if (field == FIELD_SESSION && (!value.length || strspn(value.data, "0123456789") < value.length))
         return "a session is a number";
-    Condition condition = {field, value};
+    FilterCondition condition = {field, value};
     BUFFER_PUSH(&filter->conditions, condition);
     return NULL;
 }
@@ -45,7 +45,7 @@ static bool names_table(Text value, Text table)
     return text_is_ignoring_case(value, table.data) || (dot && text_is_ignoring_case(value, dot + 1));
 }
 
-static bool holds(const Condition *condition, const Record *record)
+static bool holds(const FilterCondition *condition, const Record *record)
 {
     if (condition->field == FIELD_TABLE)
         return names_table(condition->value, record->text[FIELD_TABLE]) ||
@@ -58,7 +58,8 @@ bool filter_matches(const Filter *filter, const Record *record)
     if (record->time_ms < filter->since_ms || (filter->until_ms && record->time_ms >= filter->until_ms))
         return false;
     uint64_t asked = 0, met = 0;
-    FOR_EACH (condition, BUFFER_ITEMS(&filter->conditions, Condition), BUFFER_COUNT(&filter->conditions, Condition)) {
+    FOR_EACH (condition, BUFFER_ITEMS(&filter->conditions, FilterCondition),
+              BUFFER_COUNT(&filter->conditions, FilterCondition)) {
         asked |= UINT64_C(1) << condition->field;
         met |= (uint64_t)holds(condition, record) << condition->field;
     }

@@ -1,26 +1,27 @@
 /* The lock orders of a summary: one order that fits most of the traffic, and the cycles that the rest makes.
  *
  * Edges are taken up most seen first. One that would close a cycle does not fit, and the cycle is reported. */
-#ifndef LOCKGATE_AUDIT_GRAPH_H
-#define LOCKGATE_AUDIT_GRAPH_H
+#ifndef LOCKGATE_REPORT_GRAPH_H
+#define LOCKGATE_REPORT_GRAPH_H
 
-#include "audit/summary.h"
+#include "report/summary.h"
 
 typedef struct {
-    const Edge **edges; /* the last one does not fit. Rows of one table: ascending then descending, or an upgrade. */
+    const OrderEdge *
+        *edges; /* the last one does not fit. Rows of one table: ascending then descending, or an upgrade. */
     size_t length;
-} Cycle;
+} OrderCycle;
 
 /* It borrows from the summary. */
 typedef struct {
-    Cycle *cycles;
+    OrderCycle *cycles;
     size_t cycle_count;
     const TableTotals **order;
     size_t table_count;
     Arena arena;
-} Graph;
+} OrderGraph;
 
-Graph graph_build(const Summary *summary);
-void graph_free(Graph *graph);
+OrderGraph graph_build(const Summary *summary);
+void graph_free(OrderGraph *graph);
 
 #endif

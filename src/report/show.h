@@ -1,8 +1,8 @@
 /* Records as `audit show` prints them: one line each. */
-#ifndef LOCKGATE_AUDIT_SHOW_H
-#define LOCKGATE_AUDIT_SHOW_H
+#ifndef LOCKGATE_REPORT_SHOW_H
+#define LOCKGATE_REPORT_SHOW_H
 
-#include "audit/record.h"
+#include "report/record.h"
 
 typedef enum { SHOW_TEXT, SHOW_JSON, SHOW_CSV } ShowFormat;
 

@@ -1,6 +1,6 @@
 /* Counts over time, in a fixed number of bars that widen as the span grows. All zeroes is empty. */
-#ifndef LOCKGATE_AUDIT_TIMELINE_H
-#define LOCKGATE_AUDIT_TIMELINE_H
+#ifndef LOCKGATE_REPORT_TIMELINE_H
+#define LOCKGATE_REPORT_TIMELINE_H
 
 #include <stddef.h>
 #include <stdint.h>

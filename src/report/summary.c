@@ -1,4 +1,4 @@
-#include "audit/summary.h"
+#include "report/summary.h"
 
 #include "policy/rules_names.h"
 
@@ -76,9 +76,9 @@ static Harm judge(const Record *record)
     }
 }
 
-static Path *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
+static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
 {
-    Path *path = add(summary, &summary->paths, key, sizeof *path, room);
+    CodePath *path = add(summary, &summary->paths, key, sizeof *path, room);
     if (!path)
         return NULL;
     const char **strings[FIELDS] = {
@@ -94,7 +94,7 @@ static Path *new_path(Summary *summary, const Record *record, uint64_t key, size
         [FIELD_RELATED_TAGS] = &path->related_tags,
         [FIELD_DETAIL] = &path->detail,
     };
-    for (Field field = 0; field < FIELDS; field++)
+    for (RecordField field = 0; field < FIELDS; field++)
         if (strings[field])
             *strings[field] = keep(summary, record->text[field]);
     path->rows = record->rows;
@@ -102,14 +102,14 @@ static Path *new_path(Summary *summary, const Record *record, uint64_t key, size
     return path;
 }
 
-static void add_outcome(Summary *summary, Path *path, const Record *record, Harm harm)
+static void add_outcome(Summary *summary, CodePath *path, const Record *record, Harm harm)
 {
-    Outcome *outcome = path->outcomes;
+    PathOutcome *outcome = path->outcomes;
     while (outcome && (outcome->rule != record->rule || outcome->action != record->action || outcome->harm != harm))
         outcome = outcome->next;
     if (!outcome && summary->arena.size < ROOM_FOR_TOTALS) {
-        outcome = ARENA_NEW(&summary->arena, Outcome, 1);
-        *outcome = (Outcome){.rule = record->rule, .action = record->action, .harm = harm};
+        outcome = ARENA_NEW(&summary->arena, PathOutcome, 1);
+        *outcome = (PathOutcome){.rule = record->rule, .action = record->action, .harm = harm};
         LL_PREPEND(path->outcomes, outcome);
     }
     if (outcome)
@@ -122,10 +122,11 @@ static void add_outcome(Summary *summary, Path *path, const Record *record, Harm
     path->count += record->count;
 }
 
-static Path *add_to_path(Summary *summary, const Record *record, Harm harm, size_t room)
+static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, size_t room)
 {
-    static const Field parts[] = {FIELD_USER,      FIELD_DATABASE, FIELD_APPLICATION, FIELD_TABLE, FIELD_RELATED_TABLE,
-                                  FIELD_STATEMENT, FIELD_RELATED,  FIELD_TAGS,        FIELD_ROWS};
+    static const RecordField parts[] = {FIELD_USER,    FIELD_DATABASE,      FIELD_APPLICATION,
+                                        FIELD_TABLE,   FIELD_RELATED_TABLE, FIELD_STATEMENT,
+                                        FIELD_RELATED, FIELD_TAGS,          FIELD_ROWS};
     Rule rule = record->rule == RULE_STALE_WRITE ? RULE_UNLOCKED_WRITE : record->rule;
     uint64_t key = rule;
     FOR_EACH (part, parts, COUNT_OF(parts))
@@ -133,7 +134,7 @@ static Path *add_to_path(Summary *summary, const Record *record, Harm harm, size
     /* With no statement, these are all that tells one finding from another. */
     if (!record->text[FIELD_STATEMENT].length && rule >= RULE_UNMATCHED_RULE)
         key = hash_text(hash_text(key, record->text[FIELD_DETAIL]), record->text[FIELD_COLUMNS]);
-    Path *path = find(summary->paths, key);
+    CodePath *path = find(summary->paths, key);
     if (!path && !(path = new_path(summary, record, key, room)))
         return NULL;
     path->rule = rule;
@@ -147,7 +148,7 @@ static Path *add_to_path(Summary *summary, const Record *record, Harm harm, size
     return path;
 }
 
-static TableTotals *find_table(Summary *summary, const Record *record, Field field, size_t room)
+static TableTotals *find_table(Summary *summary, const Record *record, RecordField field, size_t room)
 {
     Text name = record->text[field], database = record->text[FIELD_DATABASE];
     uint64_t key = hash_name(summary, summary->names_as_rules ? 0 : hash_text(0, database), name);
@@ -164,12 +165,12 @@ static void add_columns(Summary *summary, TableTotals *table, const Record *reco
 {
     FOR_EACH (name, record->columns, record->column_count) {
         size_t count = 0;
-        Column *column = table->columns;
+        OverwrittenColumn *column = table->columns;
         for (; column && strcmp(column->name, *name) != 0; column = column->next)
             count++;
         if (column || count == MOST_COLUMNS || summary->arena.size >= ROOM_FOR_TOTALS)
             continue;
-        column = ARENA_NEW(&summary->arena, Column, 1);
+        column = ARENA_NEW(&summary->arena, OverwrittenColumn, 1);
         column->name = keep(summary, text_of(*name));
         LL_APPEND(table->columns, column);
     }
@@ -219,7 +220,7 @@ static bool add_to_client(Summary *summary, const Record *record)
     return true;
 }
 
-static bool add_to_edge(Summary *summary, const Record *record, Path *path)
+static bool add_to_edge(Summary *summary, const Record *record, CodePath *path)
 {
     TableTotals *from = find_table(summary, record, FIELD_RELATED_TABLE, ROOM_FOR_LOST);
     TableTotals *to = find_table(summary, record, FIELD_TABLE, ROOM_FOR_LOST);
@@ -227,7 +228,7 @@ static bool add_to_edge(Summary *summary, const Record *record, Path *path)
         return false;
     RowOrder rows = from == to ? record->rows : ROWS_UNSTATED;
     uint64_t key = hash_number(hash_number(rows, from->number), to->number);
-    Edge *edge = find(summary->edges, key);
+    OrderEdge *edge = find(summary->edges, key);
     if (!edge) {
         size_t room = HASH_COUNT(summary->edges) < MOST_EDGES ? ROOM_FOR_LOST : 0;
         if (!(edge = add(summary, &summary->edges, key, sizeof *edge, room)))
@@ -243,7 +244,7 @@ static bool add_to_edge(Summary *summary, const Record *record, Path *path)
     if (!path || path->count != record->count || edge->example_count == MOST_EXAMPLES)
         return true;
     /* A violation and the order seen are one pair of statements. */
-    for (const Path *known = edge->examples; known; known = known->next_example)
+    for (const CodePath *known = edge->examples; known; known = known->next_example)
         if (known->statement == path->statement && known->related == path->related && known->tags == path->tags)
             return true;
     LL_APPEND2(edge->examples, path, next_example);
@@ -256,7 +257,7 @@ static bool add_finding(Summary *summary, const Record *record)
 {
     Harm harm = judge(record);
     bool has_table = record->text[FIELD_TABLE].length, is_whole = true;
-    Path *path = NULL;
+    CodePath *path = NULL;
     if (record->rule != RULE_ORDER_SEEN) {
         summary->findings[record->rule][record->action] += record->count;
         Series series = harm == HARM_LOST ? SERIES_LOST : harm == HARM_FAILED ? SERIES_FAILED : SERIES_AT_RISK;

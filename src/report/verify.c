@@ -1,4 +1,4 @@
-#include "audit/verify.h"
+#include "report/verify.h"
 
 #include "audit/printable.h"
 #include "base/hash.h"
@@ -19,7 +19,7 @@ typedef struct Beginning {
 typedef struct {
     const char *file;
     uint64_t number;
-} Place;
+} LinePlace;
 
 struct Verifier {
     VerifyOptions options;
@@ -30,14 +30,14 @@ struct Verifier {
     VerifyResult result;
     ChainHead stray; /* the last record, if it was out of order */
     Beginning *beginnings, *beginning_list;
-    Place last;
+    LinePlace last;
     uint64_t notes, unreadable_lines; /* the latter since the last record */
     bool has_stopped, has_seen_head;
 };
 
-typedef enum { TELL_NOTE, TELL_FAULT } Telling;
+typedef enum { TELL_NOTE, TELL_FAULT } Severity;
 
-PRINTF_LIKE(4, 5) static void tell(Verifier *verifier, Telling telling, Place place, const char *format, ...)
+PRINTF_LIKE(4, 5) static void tell(Verifier *verifier, Severity telling, LinePlace place, const char *format, ...)
 {
     if (++*(telling == TELL_FAULT ? &verifier->result.faults : &verifier->notes) > MOST_TOLD)
         return;
@@ -79,7 +79,7 @@ Verifier *verifier_new(const VerifyOptions *options, Buffer *out)
     return verifier;
 }
 
-static void take_up_key(Verifier *verifier, Text key_id, Place place)
+static void take_up_key(Verifier *verifier, Text key_id, LinePlace place)
 {
     verifier->signer = NULL;
     verifier->is_key_named = true;
@@ -92,7 +92,7 @@ static void take_up_key(Verifier *verifier, Text key_id, Place place)
 }
 
 /* Records whose key is missing have been reported, and count as linked. */
-static bool is_linked(Verifier *verifier, const Frame *frame, const char *previous)
+static bool is_linked(Verifier *verifier, const RecordFrame *frame, const char *previous)
 {
     if (frame->prev.length && memcmp(frame->prev.data, previous, AUDIT_HASH_LENGTH) != 0)
         return false;
@@ -118,7 +118,7 @@ static void end_chain(Verifier *verifier)
              "the chain ends with no stop record: lockgate is running or was killed, or later records are missing");
 }
 
-static void begin_chain(Verifier *verifier, const Frame *frame, Place place)
+static void begin_chain(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
     Beginning *beginning;
     HASH_FIND(hh, verifier->beginnings, frame->hash.data, AUDIT_HASH_LENGTH, beginning);
@@ -135,14 +135,14 @@ static void begin_chain(Verifier *verifier, const Frame *frame, Place place)
         tell(verifier, TELL_NOTE, place, "a new chain begins: lockgate started on an empty file or on a stream");
 }
 
-static void tell_changed(Verifier *verifier, const Frame *frame, Place place)
+static void tell_changed(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
     tell(verifier, TELL_FAULT, place,
          "seq %" PRIu64 " does not match its hash: it was edited or added, or the record before it was", frame->seq);
 }
 
 /* For a record with nothing before it. */
-static void check_opening(Verifier *verifier, const Frame *frame, Place place)
+static void check_opening(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
     if (frame->prev.length && !is_linked(verifier, frame, frame->prev.data))
         tell_changed(verifier, frame, place);
@@ -157,7 +157,7 @@ static void check_opening(Verifier *verifier, const Frame *frame, Place place)
 }
 
 /* False if it is out of order, and the chain should go on from the record before. */
-static bool check_link(Verifier *verifier, const Frame *frame, Place place)
+static bool check_link(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
     const ChainHead *head = &verifier->result.head, *stray = &verifier->stray;
     if (stray->seq && frame->seq == stray->seq + 1 && is_linked(verifier, frame, stray->hash))
@@ -177,7 +177,7 @@ static bool check_link(Verifier *verifier, const Frame *frame, Place place)
     return true;
 }
 
-static void add_record(Verifier *verifier, const Frame *frame, Place place)
+static void add_record(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
     bool is_opening = !verifier->result.records || (frame->seq == 1 && frame->prev.length), is_in_order = true;
     if (is_opening)
@@ -199,10 +199,10 @@ static void add_record(Verifier *verifier, const Frame *frame, Place place)
     verifier->has_seen_head |= wanted && strncasecmp(wanted, frame->hash.data, strlen(wanted)) == 0;
 }
 
-void verifier_add(Verifier *verifier, const Line *line)
+void verifier_add(Verifier *verifier, const LogLine *line)
 {
-    Place place = {line->file, line->number};
-    Frame frame;
+    LinePlace place = {line->file, line->number};
+    RecordFrame frame;
     if (line->is_torn) {
         tell(verifier, TELL_NOTE, place, "the last line is incomplete; lockgate accounts for it when it next starts");
     } else if (!frame_parse(line->text, &frame)) {
@@ -221,7 +221,7 @@ VerifyResult verifier_finish(Verifier *verifier)
 {
     end_chain(verifier);
     if (!verifier->result.records)
-        tell(verifier, TELL_FAULT, (Place){0}, "there is no record to verify");
+        tell(verifier, TELL_FAULT, (LinePlace){0}, "there is no record to verify");
     else if (verifier->options.head && !verifier->has_seen_head)
         tell(verifier, TELL_FAULT, verifier->last,
              "no record has the hash %s: the log's end was cut off, or its chain was computed anew",

@@ -1,24 +1,11 @@
-#include "audit/page.h"
+#include "report/page_text.h"
 
 #include "audit/printable.h"
+#include "report/number.h"
 
-#include <stdio.h>
 #include <sys/param.h>
 
 enum { MOST_COLUMNS = 16 };
-
-NumberText number_text(uint64_t number)
-{
-    char digits[24];
-    NumberText result = {""};
-    int count = snprintf(digits, sizeof digits, "%llu", (unsigned long long)number);
-    for (int at = 0, length = 0; at < count; at++) {
-        if (at > 0 && (count - at) % 3 == 0)
-            result.text[length++] = ',';
-        result.text[length++] = digits[at];
-    }
-    return result;
-}
 
 static void put_line(Buffer *out, const char *before, const char *text)
 {

@@ -1,7 +1,8 @@
-#include "audit/report.h"
+#include "report/report.h"
 
-#include "audit/advice.h"
 #include "audit/clock.h"
+#include "report/advice.h"
+#include "report/number.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,7 +15,7 @@ typedef struct {
     const Page *page;
     size_t top;
     Buffer *out;
-    Graph graph;
+    OrderGraph graph;
     bool names_databases; /* there are several */
     Arena strings;
 } Report;
@@ -102,14 +103,14 @@ static int compare_counts(uint64_t left, uint64_t right)
 
 static int compare_paths(const void *left_item, const void *right_item)
 {
-    const Path *left = *(const Path *const *)left_item, *right = *(const Path *const *)right_item;
+    const CodePath *left = *(const CodePath *const *)left_item, *right = *(const CodePath *const *)right_item;
     int order = compare_counts(left->harm, right->harm);
     order = order ? order : compare_counts(left->harm_count, right->harm_count);
     order = order ? order : compare_counts(left->count, right->count);
     return order ? order : compare_counts(left->keyed.key, right->keyed.key);
 }
 
-static const char *place_of_read(const Path *path)
+static const char *place_of_read(const CodePath *path)
 {
     if (path->reads & 1U << READ_POOLED)
         return "often on another connection of a pool";
@@ -118,12 +119,12 @@ static const char *place_of_read(const Path *path)
     return path->reads & 1U << READ_EARLIER ? "outside the write's transaction" : "";
 }
 
-static void write_path(Report *report, const Path *path, size_t rank)
+static void write_path(Report *report, const CodePath *path, size_t rank)
 {
     RuleAdvice advice = advise_path(path);
     const char *verdict = "";
     for (int harm = HARM_LOST; harm >= HARM_NONE; harm--)
-        for (const Outcome *outcome = path->outcomes; outcome; outcome = outcome->next)
+        for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
             if (outcome->harm == (Harm)harm)
                 verdict = phrase(report, "%s%s%s %s", verdict, *verdict ? "; " : "", number(report, outcome->count),
                                  describe_outcome(outcome));
@@ -153,17 +154,16 @@ static void write_path(Report *report, const Path *path, size_t rank)
 static void write_paths(Report *report, const char *heading, bool wants_transactions)
 {
     Buffer list = {0};
-    FOR_EACH_KEYED(const Path, path, report->summary->paths)
-    {
+    for (const CodePath *path = keyed_first(report->summary->paths); path; path = keyed_next(path)) {
         bool is_transaction = path->rule == RULE_LONG_TRANSACTION || path->rule == RULE_ABANDONED_TRANSACTION;
         if (path->rule != RULE_ORDER_SEEN && is_transaction == wants_transactions)
-            buffer_append(&list, &path, sizeof(const Path *));
+            buffer_append(&list, &path, sizeof(const CodePath *));
     }
-    const Path **paths = BUFFER_ITEMS(&list, const Path *);
-    size_t count = BUFFER_COUNT(&list, const Path *);
+    const CodePath **paths = BUFFER_ITEMS(&list, const CodePath *);
+    size_t count = BUFFER_COUNT(&list, const CodePath *);
     report->page->heading(report->out, heading);
     if (count)
-        qsort(paths, count, sizeof(const Path *), compare_paths);
+        qsort(paths, count, sizeof(const CodePath *), compare_paths);
     else
         report->page->paragraph(report->out, HARM_NONE, "None.");
     for (size_t at = 0; at < MIN(count, report->top); at++)
@@ -192,10 +192,10 @@ static void write_tables(Report *report)
                                            "reads locked", "refused",   "lock failures", "advice"};
     const TableTotals **tables = ARENA_NEW(&report->strings, const TableTotals *, HASH_COUNT(report->summary->tables));
     size_t count = 0;
-    FOR_EACH_KEYED(const TableTotals, table, report->summary->tables)
-    if (table_conflict_rate(table) >= 0 || table->version_conflicts || table->locked_reads || table->refused ||
-        table->lock_failures)
-        tables[count++] = table;
+    for (const TableTotals *table = keyed_first(report->summary->tables); table; table = keyed_next(table))
+        if (table_conflict_rate(table) >= 0 || table->version_conflicts || table->locked_reads || table->refused ||
+            table->lock_failures)
+            tables[count++] = table;
     if (!count)
         return;
     qsort(tables, count, sizeof(const TableTotals *), compare_tables);
@@ -218,22 +218,22 @@ static void write_tables(Report *report)
     say_rest(report, count);
 }
 
-static void write_edge(Report *report, const Edge *edge)
+static void write_edge(Report *report, const OrderEdge *edge)
 {
     item(report, ITEM_TEXT, "order",
          edge->from == edge->to ? phrase(report, "rows %s", row_order_name(edge->rows))
                                 : phrase(report, "%s, then %s", edge->from->name, edge->to->name));
     size_t shown = 0;
-    for (const Path *path = edge->examples; path && shown++ < EXAMPLES_SHOWN; path = path->next_example) {
+    for (const CodePath *path = edge->examples; path && shown++ < EXAMPLES_SHOWN; path = path->next_example) {
         item(report, ITEM_SQL, "first", path->related);
         item(report, ITEM_SQL, "then", path->statement);
         item(report, ITEM_TEXT, "at", *path->tags ? path->tags : joined(report, "", "application ", path->application));
     }
 }
 
-static void write_cycle(Report *report, const Cycle *cycle, size_t rank)
+static void write_cycle(Report *report, const OrderCycle *cycle, size_t rank)
 {
-    const Edge **edges = cycle->edges, *misfit = edges[cycle->length - 1];
+    const OrderEdge **edges = cycle->edges, *misfit = edges[cycle->length - 1];
     const char *way = misfit->to->name;
     bool has_failed = false;
     FOR_EACH (edge, edges, cycle->length) {
@@ -258,7 +258,7 @@ static void write_cycle(Report *report, const Cycle *cycle, size_t rank)
 
 static void write_lock_order(Report *report)
 {
-    const Graph *graph = &report->graph;
+    const OrderGraph *graph = &report->graph;
     report->page->heading(report->out, "Lock order");
     if (!graph->cycle_count)
         report->page->paragraph(report->out, HARM_NONE,
@@ -273,8 +273,8 @@ static void write_lock_order(Report *report)
 void report_write(const Summary *summary, const Page *page, size_t top, Buffer *out)
 {
     Report report = {.summary = summary, .page = page, .top = top, .out = out, .graph = graph_build(summary)};
-    FOR_EACH_KEYED(const TableTotals, table, summary->tables)
-    report.names_databases |= table->database != ((const TableTotals *)summary->tables)->database;
+    for (const TableTotals *table = keyed_first(summary->tables); table; table = keyed_next(table))
+        report.names_databases |= table->database != ((const TableTotals *)summary->tables)->database;
     write_overview(&report);
     write_paths(&report, "Code paths, worst first", false);
     write_tables(&report);

@@ -1,4 +1,4 @@
-#include "audit/advice.h"
+#include "report/advice.h"
 
 static const char fix_row_order[] = "Sort the keys before locking, or lock all the rows first with "
                                     "SELECT ... ORDER BY the key FOR UPDATE.";
@@ -43,12 +43,12 @@ static const RuleAdvice by_rule[RULE_COUNT] = {
     [RULE_LOGIN] = {"Login kept out", "related", "statement", "The detail says what the client lacked."},
 };
 
-static bool has_read(const Path *path, ReadPlace place)
+static bool has_read(const CodePath *path, ReadPlace place)
 {
     return path->reads & 1U << place;
 }
 
-static const char *fix_overwrite(const Path *path)
+static const char *fix_overwrite(const CodePath *path)
 {
     if (path->harm == HARM_NONE)
         return "None: the statement carries lockgate:allow. Check that it still should.";
@@ -69,7 +69,7 @@ static const char *fix_order(RowOrder rows, bool is_one_table)
     return rows == ROWS_UPGRADED ? fix_upgrade : is_one_table ? fix_row_order : fix_table_order;
 }
 
-RuleAdvice advise_path(const Path *path)
+RuleAdvice advise_path(const CodePath *path)
 {
     RuleAdvice advice = by_rule[path->rule];
     if (path->rule == RULE_UNLOCKED_WRITE)
@@ -81,7 +81,7 @@ RuleAdvice advise_path(const Path *path)
     return advice;
 }
 
-const char *describe_outcome(const Outcome *outcome)
+const char *describe_outcome(const PathOutcome *outcome)
 {
     if (outcome->rule == RULE_STALE_WRITE)
         return outcome->harm == HARM_LOST ? "stale, and let through" : "stale, and refused";
@@ -108,9 +108,9 @@ const char *advise_table(const TableTotals *table)
     return table->lock_failures ? "shorten the transactions that hold its locks" : "see its code paths";
 }
 
-const char *advise_cycle(const Cycle *cycle)
+const char *advise_cycle(const OrderCycle *cycle)
 {
-    const Edge *misfit = cycle->edges[cycle->length - 1];
+    const OrderEdge *misfit = cycle->edges[cycle->length - 1];
     return misfit->from == misfit->to ? fix_order(misfit->rows, true)
                                       : "Swap the last two statements, or lock the second one's rows before the first.";
 }

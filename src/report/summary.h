@@ -1,12 +1,12 @@
 /* A log of any length, added up in bounded memory, for `report` and `suggest`. It owns all that it points to, and
  * keeps each string once: equal strings are the same pointer. */
-#ifndef LOCKGATE_AUDIT_SUMMARY_H
-#define LOCKGATE_AUDIT_SUMMARY_H
+#ifndef LOCKGATE_REPORT_SUMMARY_H
+#define LOCKGATE_REPORT_SUMMARY_H
 
-#include "audit/record.h"
-#include "audit/timeline.h"
 #include "base/arena.h"
 #include "base/hash.h"
+#include "report/record.h"
+#include "report/timeline.h"
 
 /* Above this share of conflicts, locking the read is cheaper than retrying. */
 #define PESSIMISTIC_RATE 0.10
@@ -26,44 +26,53 @@ typedef struct {
     UT_hash_handle hh;
 } Keyed;
 
-#define FOR_EACH_KEYED(type, item, table) for (type *item = (type *)(table); item; item = item->keyed.hh.next)
+/* The items of such a table, in the order in which they were added. NULL follows the last. */
+static inline const void *keyed_first(const Keyed *table)
+{
+    return table;
+}
 
-typedef struct Outcome {
+static inline const void *keyed_next(const void *item)
+{
+    return ((const Keyed *)item)->hh.next;
+}
+
+typedef struct PathOutcome {
     Rule rule;
     Action action;
     Harm harm;
     uint64_t count;
-    struct Outcome *next;
-} Outcome;
+    struct PathOutcome *next;
+} PathOutcome;
 
 /* One statement, after one related statement, from one place in one client. Strings are "" where unknown. */
-typedef struct Path {
+typedef struct CodePath {
     Keyed keyed;
     Rule rule; /* RULE_UNLOCKED_WRITE also stands for the stale writes of the same read and write */
     const char *user, *database, *application, *table, *related_table, *columns;
     const char *statement, *related, *tags, *related_tags, *detail;
     RowOrder rows;
     unsigned reads; /* a bit for each ReadPlace */
-    Outcome *outcomes;
+    PathOutcome *outcomes;
     Harm harm;                  /* its worst */
     uint64_t harm_count, count; /* how often it was that bad; all */
     uint64_t longest_ms;
     int64_t first_ms, last_ms;
-    struct Path *next_example; /* of its Edge */
-} Path;
+    struct CodePath *next_example; /* of its OrderEdge */
+} CodePath;
 
-typedef struct Column {
+typedef struct OverwrittenColumn {
     const char *name;
-    struct Column *next;
-} Column;
+    struct OverwrittenColumn *next;
+} OverwrittenColumn;
 
 typedef struct {
     Keyed keyed;
     const char *database, *name;
-    Column *columns; /* that were read and then overwritten */
+    OverwrittenColumn *columns; /* that were read and then overwritten */
     uint64_t stale, version_conflicts, unchanged, locked_reads, refused, lock_failures;
     bool is_append_only, is_pooled, has_deadlocked;
-    bool is_ordered; /* an Edge touches it */
+    bool is_ordered; /* an OrderEdge touches it */
     size_t number;   /* from 0, as they came */
 } TableTotals;
 
@@ -73,9 +82,9 @@ typedef struct {
     TableTotals *from, *to;
     RowOrder rows;      /* if both are one table */
     uint64_t sightings; /* as an order seen, not as a violation */
-    Path *examples;
+    CodePath *examples;
     size_t example_count;
-} Edge;
+} OrderEdge;
 
 /* Overwrites that did not have their read in their own transaction. */
 typedef struct {

@@ -1,53 +1,53 @@
-#include "audit/graph.h"
+#include "report/graph.h"
 
 #include <sys/param.h>
 
 /* Of a longer cycle, the start and the edge that does not fit are kept. */
 enum { LONGEST_CYCLE = 32 };
 
-typedef struct Link {
-    const Edge *edge;
-    size_t place;      /* in the log */
-    size_t to;         /* the number of its second table, at hand for searches */
-    struct Link *next; /* from the same table */
-} Link;
+typedef struct OrderLink {
+    const OrderEdge *edge;
+    size_t place;           /* in the log */
+    size_t to;              /* the number of its second table, at hand for searches */
+    struct OrderLink *next; /* from the same table */
+} OrderLink;
 
 typedef struct {
     const TableTotals *table;
-    Link *links;
-    const Edge *ascending;
-    size_t waiting;  /* for sorting: edges to it that have not been passed */
-    size_t search;   /* the last one that reached it, */
-    const Edge *way; /* and how */
-} Node;
+    OrderLink *links;
+    const OrderEdge *ascending;
+    size_t waiting;       /* for sorting: edges to it that have not been passed */
+    size_t search;        /* the last one that reached it, */
+    const OrderEdge *way; /* and how */
+} OrderNode;
 
 typedef struct {
-    Graph *graph;
-    Node *nodes;
+    OrderGraph *graph;
+    OrderNode *nodes;
     size_t *queue, node_count, searches;
-} Builder;
+} GraphBuilder;
 
-static Node *node_of(const Builder *builder, const TableTotals *table)
+static OrderNode *node_of(const GraphBuilder *builder, const TableTotals *table)
 {
     return &builder->nodes[table->number];
 }
 
 /* Sorts along the links, and gives how many tables are in the queue. Those that are not
  * are on a cycle or after one, and are left waiting. */
-static size_t sort_tables(Builder *builder)
+static size_t sort_tables(GraphBuilder *builder)
 {
     FOR_EACH (node, builder->nodes, builder->node_count)
         node->waiting = 0;
     FOR_EACH (node, builder->nodes, builder->node_count)
-        for (const Link *link = node->links; link; link = link->next)
+        for (const OrderLink *link = node->links; link; link = link->next)
             builder->nodes[link->to].waiting++;
     size_t count = 0;
     for (size_t number = 0; number < builder->node_count; number++)
         if (!builder->nodes[number].waiting)
             builder->queue[count++] = number;
     for (size_t at = 0; at < count; at++) {
-        const Node *node = &builder->nodes[builder->queue[at]];
-        for (const Link *link = node->links; link; link = link->next)
+        const OrderNode *node = &builder->nodes[builder->queue[at]];
+        for (const OrderLink *link = node->links; link; link = link->next)
             if (--builder->nodes[link->to].waiting == 0)
                 builder->queue[count++] = link->to;
     }
@@ -55,14 +55,14 @@ static size_t sort_tables(Builder *builder)
 }
 
 /* Breadth first. */
-static bool find_way(Builder *builder, const TableTotals *from, const TableTotals *to)
+static bool find_way(GraphBuilder *builder, const TableTotals *from, const TableTotals *to)
 {
     size_t count = 1, search = ++builder->searches;
     builder->queue[0] = from->number;
     node_of(builder, from)->search = search;
     for (size_t at = 0; at < count; at++)
-        for (const Link *link = builder->nodes[builder->queue[at]].links; link; link = link->next) {
-            Node *next = &builder->nodes[link->to];
+        for (const OrderLink *link = builder->nodes[builder->queue[at]].links; link; link = link->next) {
+            OrderNode *next = &builder->nodes[link->to];
             if (next->search == search)
                 continue;
             next->search = search;
@@ -74,32 +74,31 @@ static bool find_way(Builder *builder, const TableTotals *from, const TableTotal
     return false;
 }
 
-static Cycle *add_cycle(Graph *graph, const Edge *misfit, size_t length)
+static OrderCycle *add_cycle(OrderGraph *graph, const OrderEdge *misfit, size_t length)
 {
-    Cycle *cycle = &graph->cycles[graph->cycle_count++];
+    OrderCycle *cycle = &graph->cycles[graph->cycle_count++];
     cycle->length = MIN(length, LONGEST_CYCLE);
-    cycle->edges = ARENA_NEW(&graph->arena, const Edge *, cycle->length);
+    cycle->edges = ARENA_NEW(&graph->arena, const OrderEdge *, cycle->length);
     cycle->edges[cycle->length - 1] = misfit;
     return cycle;
 }
 
 /* After find_way() has come from the edge's end back to its start. */
-static void add_table_cycle(Builder *builder, const Edge *misfit)
+static void add_table_cycle(GraphBuilder *builder, const OrderEdge *misfit)
 {
     size_t steps = 0;
     for (const TableTotals *table = misfit->from; table != misfit->to; table = node_of(builder, table)->way->from)
         steps++;
-    Cycle *cycle = add_cycle(builder->graph, misfit, steps + 1);
+    OrderCycle *cycle = add_cycle(builder->graph, misfit, steps + 1);
     for (const TableTotals *table = misfit->from; steps-- > 0; table = node_of(builder, table)->way->from)
         if (steps + 1 < cycle->length)
             cycle->edges[steps] = node_of(builder, table)->way;
 }
 
-static void add_row_cycles(Builder *builder, const Summary *summary)
+static void add_row_cycles(GraphBuilder *builder, const Summary *summary)
 {
-    FOR_EACH_KEYED(const Edge, edge, summary->edges)
-    {
-        const Edge *ascending = node_of(builder, edge->from)->ascending;
+    for (const OrderEdge *edge = keyed_first(summary->edges); edge; edge = keyed_next(edge)) {
+        const OrderEdge *ascending = node_of(builder, edge->from)->ascending;
         if (edge->rows == ROWS_UPGRADED)
             add_cycle(builder->graph, edge, 1);
         else if (edge->rows == ROWS_DESCENDING && ascending)
@@ -109,14 +108,14 @@ static void add_row_cycles(Builder *builder, const Summary *summary)
 
 static int compare_links(const void *left_item, const void *right_item)
 {
-    const Link *left = left_item, *right = right_item;
+    const OrderLink *left = left_item, *right = right_item;
     if (left->edge->sightings != right->edge->sightings)
         return left->edge->sightings > right->edge->sightings ? -1 : 1;
     return left->place < right->place ? -1 : 1;
 }
 
 /* A first sort, with every link in place, spares the search for all that can be on no cycle. */
-static void link_what_fits(Builder *builder, Link *links, size_t count)
+static void link_what_fits(GraphBuilder *builder, OrderLink *links, size_t count)
 {
     FOR_EACH (link, links, count)
         LL_PREPEND(node_of(builder, link->edge->from)->links, link);
@@ -124,7 +123,7 @@ static void link_what_fits(Builder *builder, Link *links, size_t count)
     FOR_EACH (node, builder->nodes, builder->node_count)
         node->links = NULL;
     FOR_EACH (link, links, count) {
-        Node *from = node_of(builder, link->edge->from);
+        OrderNode *from = node_of(builder, link->edge->from);
         if (from->waiting && find_way(builder, link->edge->to, link->edge->from))
             add_table_cycle(builder, link->edge);
         else
@@ -132,25 +131,24 @@ static void link_what_fits(Builder *builder, Link *links, size_t count)
     }
 }
 
-Graph graph_build(const Summary *summary)
+OrderGraph graph_build(const Summary *summary)
 {
-    Graph graph = {0};
-    Builder builder = {.graph = &graph, .node_count = HASH_COUNT(summary->tables)};
-    builder.nodes = ARENA_NEW(&graph.arena, Node, builder.node_count);
+    OrderGraph graph = {0};
+    GraphBuilder builder = {.graph = &graph, .node_count = HASH_COUNT(summary->tables)};
+    builder.nodes = ARENA_NEW(&graph.arena, OrderNode, builder.node_count);
     builder.queue = ARENA_NEW(&graph.arena, size_t, builder.node_count);
-    graph.cycles = ARENA_NEW(&graph.arena, Cycle, HASH_COUNT(summary->edges));
+    graph.cycles = ARENA_NEW(&graph.arena, OrderCycle, HASH_COUNT(summary->edges));
     graph.order = ARENA_NEW(&graph.arena, const TableTotals *, builder.node_count);
-    FOR_EACH_KEYED(const TableTotals, table, summary->tables)
-    node_of(&builder, table)->table = table;
+    for (const TableTotals *table = keyed_first(summary->tables); table; table = keyed_next(table))
+        node_of(&builder, table)->table = table;
 
-    Link *links = ARENA_NEW(&graph.arena, Link, HASH_COUNT(summary->edges));
+    OrderLink *links = ARENA_NEW(&graph.arena, OrderLink, HASH_COUNT(summary->edges));
     size_t link_count = 0;
-    FOR_EACH_KEYED(const Edge, edge, summary->edges)
-    {
+    for (const OrderEdge *edge = keyed_first(summary->edges); edge; edge = keyed_next(edge)) {
         if (edge->rows == ROWS_ASCENDING)
             node_of(&builder, edge->from)->ascending = edge;
         if (edge->from != edge->to) {
-            links[link_count] = (Link){.edge = edge, .place = link_count, .to = edge->to->number};
+            links[link_count] = (OrderLink){.edge = edge, .place = link_count, .to = edge->to->number};
             link_count++;
         }
     }
@@ -160,14 +158,14 @@ Graph graph_build(const Summary *summary)
 
     size_t sorted = sort_tables(&builder);
     FOR_EACH (number, builder.queue, sorted) {
-        const Node *node = &builder.nodes[*number];
+        const OrderNode *node = &builder.nodes[*number];
         if (node->table && node->table->is_ordered)
             graph.order[graph.table_count++] = node->table;
     }
     return graph;
 }
 
-void graph_free(Graph *graph)
+void graph_free(OrderGraph *graph)
 {
     arena_free(&graph->arena);
 }

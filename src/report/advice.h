@@ -1,8 +1,8 @@
 /* The words of a report: what each finding means, and what to do about it. All results are static strings. */
-#ifndef LOCKGATE_AUDIT_ADVICE_H
-#define LOCKGATE_AUDIT_ADVICE_H
+#ifndef LOCKGATE_REPORT_ADVICE_H
+#define LOCKGATE_REPORT_ADVICE_H
 
-#include "audit/graph.h"
+#include "report/graph.h"
 
 typedef struct {
     const char *title;
@@ -10,10 +10,10 @@ typedef struct {
     const char *fix;
 } RuleAdvice;
 
-RuleAdvice advise_path(const Path *path);
+RuleAdvice advise_path(const CodePath *path);
 /* What follows its count: "stale, and let through". */
-const char *describe_outcome(const Outcome *outcome);
+const char *describe_outcome(const PathOutcome *outcome);
 const char *advise_table(const TableTotals *table);
-const char *advise_cycle(const Cycle *cycle);
+const char *advise_cycle(const OrderCycle *cycle);
 
 #endif
