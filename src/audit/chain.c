@@ -1,5 +1,7 @@
 #include "audit/chain.h"
 
+#include "base/hex.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -40,10 +42,7 @@ static bool sign(Signer *signer, const char *previous, Text text, char *hex)
                   EVP_DigestUpdate(signer->plain, previous, AUDIT_HASH_LENGTH) &&
                   EVP_DigestUpdate(signer->plain, text.data, text.length) &&
                   EVP_DigestFinal_ex(signer->plain, digest, NULL);
-    for (size_t at = 0; at < sizeof digest; at++) {
-        hex[2 * at] = "0123456789abcdef"[digest[at] >> 4];
-        hex[2 * at + 1] = "0123456789abcdef"[digest[at] & 15];
-    }
+    hex_write(hex, digest, sizeof digest);
     return is_done;
 }
 

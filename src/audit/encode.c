@@ -1,8 +1,9 @@
 #include "audit/encode.h"
 
 #include "audit/clock.h"
-#include "audit/printable.h"
 #include "audit/tags.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -56,7 +57,7 @@ static Text pack_text(Packer *packer, Text text, size_t limit)
 {
     if (!text.length)
         return (Text){0};
-    Text kept = printable_cut(text, limit);
+    Text kept = utf8_cut(text, limit);
     const char *mark = kept.length < text.length ? cut_mark : "";
     char *place = packer->block ? packer->block + packer->used : NULL;
     if (place)
@@ -152,7 +153,7 @@ static void put_tags(Encoder *encoder, const char *key, Text comment)
     Buffer value = {0};
     for (const char *name; (name = tags_next(&comment, &value));) {
         tags = tags ? tags : json_object();
-        json_t *string = new_string(encoder, printable_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
+        json_t *string = new_string(encoder, utf8_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
         encoder->has_failed |= json_object_set_new_nocheck(tags, name, string) != 0;
     }
     buffer_free(&value);
@@ -229,10 +230,10 @@ void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
     }
     put_string(&encoder, "rules_digest", event->rules_digest);
     if (event->detail)
-        put(&encoder, "detail", new_string(&encoder, printable_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
+        put(&encoder, "detail", new_string(&encoder, utf8_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
     if (event->fragment.length) {
         put_number(&encoder, "bytes", event->fragment.length);
-        put(&encoder, "fragment", new_string(&encoder, printable_cut(event->fragment, AUDIT_TEXT_LIMIT)));
+        put(&encoder, "fragment", new_string(&encoder, utf8_cut(event->fragment, AUDIT_TEXT_LIMIT)));
     }
     finish(&encoder, out);
 }

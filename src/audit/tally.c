@@ -1,7 +1,7 @@
 #include "audit/tally.h"
 
-#include "audit/printable.h"
 #include "base/hash.h"
+#include "base/printable.h"
 
 typedef struct TallyTable {
     char *name;

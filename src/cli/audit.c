@@ -1,6 +1,6 @@
 /* `lockgate audit show|report|suggest|verify`. */
 #include "audit/clock.h"
-#include "audit/printable.h"
+#include "base/printable.h"
 #include "cli/audit_flags.h"
 #include "cli/commands.h"
 #include "report/number.h"

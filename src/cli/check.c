@@ -1,13 +1,15 @@
 /* lockgate check: the faults of a rules file, and how it fits a schema. */
 #include "cli/check.h"
 
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
-#include "policy/rules_names.h"
 
 #include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 static const char HELP[] =
     "Usage: lockgate check RULES [--database URL [--sql]]\n\n"
@@ -61,24 +63,27 @@ void check_mend(RulesCheck *check, const char *format, ...)
 /* A name with control characters is written as U&"...", which is safe on a terminal and still runs. */
 static void append_quoted_name(Buffer *out, Text quoted)
 {
-    Buffer printable = {0};
-    rules_append_printable(&printable, quoted);
-    if (printable.length == quoted.length) {
+    Buffer escaped = {0};
+    bool needs_escapes = false;
+    for (Text rest = quoted; rest.length;) {
+        uint32_t code = 0;
+        size_t length = utf8_decode(rest, &code);
+        bool is_invisible = length && printable_is_invisible(code);
+        needs_escapes |= is_invisible;
+        length = MAX(length, 1);
+        if (is_invisible)
+            buffer_printf(&escaped, "\\%04X", code);
+        else if (rest.data[0] == '\\')
+            buffer_append_string(&escaped, "\\\\");
+        else
+            buffer_append(&escaped, rest.data, length);
+        rest = text_from(rest, length);
+    }
+    if (needs_escapes)
+        buffer_printf(out, "U&%s", buffer_string(&escaped));
+    else
         buffer_append_text(out, quoted);
-        buffer_free(&printable);
-        return;
-    }
-    buffer_append_string(out, "U&");
-    for (size_t start = 0, end = 0; start < quoted.length; start = end) {
-        for (end = start + 1; end < quoted.length && (quoted.data[end] & 0xC0) == 0x80;)
-            end++;
-        buffer_clear(&printable);
-        rules_append_printable(&printable, text_slice(quoted, start, end));
-        bool is_escaped = printable.length != end - start; /* then it is \uXXXX, and SQL wants \XXXX */
-        buffer_append_string(out, is_escaped || quoted.data[start] == '\\' ? "\\" : "");
-        buffer_append_text(out, text_from(buffer_text(&printable), is_escaped ? 2 : 0));
-    }
-    buffer_free(&printable);
+    buffer_free(&escaped);
 }
 
 static void append_sql(Buffer *out, const char *sql)
@@ -109,7 +114,7 @@ static int compare_notes(const void *left_item, const void *right_item)
 static void start_line(Buffer *out, const CheckOptions *options)
 {
     buffer_append_string(out, options->is_script ? "-- " : "");
-    rules_append_printable(out, text_of(options->path));
+    printable_append(out, text_of(options->path), PRINT_ESCAPED);
 }
 
 static int print_notes(RulesCheck *check, const CheckOptions *options)
@@ -124,7 +129,7 @@ static int print_notes(RulesCheck *check, const CheckOptions *options)
         errors += note->level == NOTE_ERROR;
         start_line(&out, options);
         buffer_printf(&out, ":%d: %s: ", note->line, note->level == NOTE_ERROR ? "error" : "advice");
-        rules_append_printable(&out, text_of(note->text));
+        printable_append(&out, text_of(note->text), PRINT_ESCAPED);
         if (note->sql) {
             buffer_append_string(&out, options->is_script ? "\n" : "\n    ");
             append_sql(&out, note->sql);

@@ -1,7 +1,7 @@
 #include "cli/database.h"
 
+#include "base/printable.h"
 #include "cli/commands.h"
-#include "policy/rules_names.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ static void print_error(const char *what, const char *cause)
         cause += strspn(cause, "\t");
         size_t length = strcspn(cause, "\n");
         buffer_append_string(&text, "  ");
-        rules_append_printable(&text, (Text){cause, length});
+        printable_append(&text, (Text){cause, length}, PRINT_ESCAPED);
         buffer_append_char(&text, '\n');
         cause += length + (cause[length] == '\n');
     }

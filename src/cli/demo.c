@@ -1,5 +1,5 @@
 /* `lockgate demo`: runs the shop's race four times, and prints what happened. */
-#include "audit/printable.h"
+#include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/database.h"
 #include "cli/demo_gate.h"

@@ -1,6 +1,6 @@
 #include "cli/demo_race.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
 
 #include <pthread.h>
 #include <stdarg.h>

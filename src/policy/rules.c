@@ -1,11 +1,11 @@
 /* Loading rules, their lifetime, and the index of their tables. */
 #include "policy/rules_file.h"
 
+#include "base/hex.h"
 #include "policy/rules_names.h"
 
 #include <errno.h>
 #include <openssl/sha.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { LARGEST_FILE = 16 << 20 };
@@ -45,8 +45,7 @@ static const char *digest_of(Arena *arena, Text yaml)
     unsigned char digest[SHA256_DIGEST_LENGTH] = {0};
     char *hex = ARENA_NEW(arena, char, 2 * sizeof digest + 1);
     SHA256((const unsigned char *)yaml.data, yaml.length, digest);
-    for (size_t i = 0; i < sizeof digest; i++)
-        (void)snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+    hex_write(hex, digest, sizeof digest);
     return hex;
 }
 

@@ -2,7 +2,8 @@
 #include "policy/rules_document.h"
 
 #include "base/hash.h"
-#include "policy/rules_names.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -49,12 +50,10 @@ const char *rules_document_quote(RulesDocument *document, const char *text)
 {
     if (document->fault_count >= MOST_FAULTS)
         return "";
-    size_t length = strnlen(text, LONGEST_QUOTE);
-    while (length > 0 && (text[length] & 0xC0) == 0x80)
-        length--;
+    size_t length = utf8_cut((Text){text, strnlen(text, LONGEST_QUOTE + 1)}, LONGEST_QUOTE).length;
     Buffer quoted = {0};
     buffer_append_char(&quoted, '\'');
-    rules_append_printable(&quoted, (Text){text, length});
+    printable_append(&quoted, (Text){text, length}, PRINT_ESCAPED);
     buffer_append_string(&quoted, text[length] ? "...'" : "'");
     const char *copy = arena_text(&document->arena, buffer_text(&quoted));
     buffer_free(&quoted);

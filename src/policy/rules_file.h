@@ -84,8 +84,6 @@ void rules_file_read(RulesFile *file, RulesDocument *document, const YamlNode *r
  * NULL if memory ran out. */
 TableEntry *rules_file_add_table(RulesFile *file, const char *schema, const char *name);
 
-/* Gives NULL, or what is wrong with it. */
-const char *rules_read_duration(const char *written, uint32_t *milliseconds);
 /* An address, a CIDR range or "local". */
 MUST_CHECK bool rules_read_network(const char *written, Network *network);
 /* Where only * is special. */

@@ -1,6 +1,8 @@
 #include "policy/rules_names.h"
 
 #include "base/hash.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "policy/rules.h"
 
 #include <ctype.h>
@@ -125,9 +127,7 @@ static const char *read_part(Arena *arena, const char **cursor, const char **nam
     Buffer part = {0};
     *cursor += strspn(*cursor, " ");
     const char *cause = **cursor == '"' ? read_quoted_part(cursor, &part) : read_bare_part(cursor, &part);
-    size_t characters = 0;
-    FOR_EACH (byte, part.data, part.length)
-        characters += (*byte & 0xC0) != 0x80;
+    size_t characters = utf8_count_characters(buffer_text(&part));
     if (!cause && characters == 0)
         cause = "is empty, or has an empty part";
     if (!cause && characters > RULES_LONGEST_NAME)
@@ -150,37 +150,6 @@ const char *rules_read_name(Arena *arena, const char *written, const char **sche
     if (!cause && *written)
         return "has too many dots; write table or schema.table, or '\"odd.name\"' if a dot is part of a name";
     return cause;
-}
-
-/* The code of the control character that starts the text, and its length; 0 for any other character. */
-static size_t control_character(Text text, unsigned *code)
-{
-    const unsigned char *bytes = (const unsigned char *)text.data;
-    *code = bytes[0];
-    if (bytes[0] < 0x20 || bytes[0] == 0x7F)
-        return 1;
-    if (text.length >= 2 && bytes[0] == 0xC2 && bytes[1] <= 0xA0) {
-        *code = bytes[1];
-        return 2;
-    }
-    if (text.length < 3 || (bytes[0] & 0xF0) != 0xE0)
-        return 0;
-    *code = (bytes[0] & 0x0FU) << 12 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
-    bool is_layout = *code == 0x200B || (*code >= 0x2028 && *code <= 0x202E) || (*code >= 0x2066 && *code <= 0x2069);
-    return is_layout || *code == 0xFEFF || *code >= 0xFFFE ? 3 : 0;
-}
-
-void rules_append_printable(Buffer *out, Text text)
-{
-    while (text.data && text.length) {
-        unsigned code = 0;
-        size_t length = control_character(text, &code);
-        if (length)
-            buffer_printf(out, "\\u%04X", code);
-        else
-            buffer_append_char(out, text.data[0]);
-        text = text_from(text, MAX(length, 1));
-    }
 }
 
 static bool is_plain_name(const char *name)
@@ -215,7 +184,7 @@ void rules_append_name(Buffer *out, const char *schema, const char *name)
         buffer_append_char(&sql, '.');
     }
     append_part(&sql, name);
-    rules_append_printable(&escaped, buffer_text(&sql));
+    printable_append(&escaped, buffer_text(&sql), PRINT_ESCAPED);
     bool has_controls = escaped.length != sql.length;
     const char *quote = strchr(buffer_string(&sql), '"') ? "'" : "";
     if (has_controls)
@@ -223,7 +192,7 @@ void rules_append_name(Buffer *out, const char *schema, const char *name)
     buffer_clear(&escaped);
     append_escaping(&escaped, buffer_string(&sql), has_controls ? '\\' : '\'', has_controls ? "\"\\" : "'");
     buffer_append_string(out, quote);
-    rules_append_printable(out, buffer_text(&escaped));
+    printable_append(out, buffer_text(&escaped), PRINT_ESCAPED);
     buffer_append_string(out, quote);
     buffer_free(&sql);
     buffer_free(&escaped);

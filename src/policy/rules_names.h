@@ -24,8 +24,6 @@ uint64_t rules_hash_name(const char *schema, const char *name);
 const char *rules_read_name(Arena *arena, const char *written, const char **schema, const char **name);
 /* Appends the YAML that is read back as this name, as a key or in a list. `schema` may be NULL. */
 void rules_append_name(Buffer *out, const char *schema, const char *name);
-/* Appends the text with control characters as \u escapes: safe on a terminal and in a YAML comment. */
-void rules_append_printable(Buffer *out, Text text);
 
 /* Finds the nearest of some words to one that is probably misspelt. Start with {.written = ...}. */
 typedef struct {

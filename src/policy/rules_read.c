@@ -1,6 +1,8 @@
 /* From the YAML tree to Rules, led by the tables of keys. It reads on after a fault, so that one run shows them all. */
 #include "policy/rules_file.h"
 
+#include "base/boolean.h"
+#include "policy/rules_duration.h"
 #include "policy/rules_names.h"
 
 typedef struct {
@@ -135,14 +137,8 @@ static void read_choice(RulesReading *reading, const KeyValue *setting, unsigned
 
 static void read_switch(RulesReading *reading, const KeyValue *setting, bool *is_on)
 {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "n", "y", "0", "1"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(words[i], setting->value->text) == 0) {
-            *is_on = i % 2 == 1;
-            return;
-        }
-    }
-    report_kind(reading, setting, "true or false");
+    if (!boolean_parse(text_of(setting->value->text), is_on))
+        report_kind(reading, setting, "true or false");
 }
 
 static void read_duration(RulesReading *reading, const KeyValue *setting, uint32_t *milliseconds)

@@ -1,7 +1,8 @@
 #include "report/drawing.h"
 
 #include "audit/clock.h"
-#include "audit/printable.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "report/number.h"
 
 #include <math.h>
@@ -150,7 +151,7 @@ static void draw_box(Buffer *out, const Boxes *boxes, int row)
                   "</title><rect x=\"%d\" y=\"%d\" width=\"%d\" height=\"%d\" rx=\"6\"/>"
                   "<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">",
                   boxes->left, top, boxes->width, BOX_HEIGHT, CHART_WIDTH / 2, top + 19);
-    printable_append(out, printable_cut(text_of(table->name), LONGEST_LABEL), PRINT_HTML);
+    printable_append(out, utf8_cut(text_of(table->name), LONGEST_LABEL), PRINT_HTML);
     buffer_append_string(out, "</text></g>\n");
 }
 
@@ -179,9 +180,9 @@ static void draw_edge(Buffer *out, const Boxes *boxes, const OrderGraph *graph, 
     buffer_printf(out, "<path class=\"edge %s%s\" marker-end=\"url(#to-%s)\" d=\"M%d %dC%d %d %d %d %d %d\"><title>",
                   tone, role == EDGE_MISFIT ? " misfit" : "", tone, x, start, bend, start, bend, end, x, end);
     if (edge->examples) {
-        printable_append(out, printable_cut(text_of(edge->examples->related), 200), PRINT_HTML);
+        printable_append(out, utf8_cut(text_of(edge->examples->related), 200), PRINT_HTML);
         buffer_append_string(out, "\nthen ");
-        printable_append(out, printable_cut(text_of(edge->examples->statement), 200), PRINT_HTML);
+        printable_append(out, utf8_cut(text_of(edge->examples->statement), 200), PRINT_HTML);
     }
     buffer_append_string(out, "</title></path>\n");
 }

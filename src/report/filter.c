@@ -1,8 +1,7 @@
 #include "report/filter.h"
 
 #include "audit/clock.h"
-
-#include <stdlib.h>
+#include "base/duration.h"
 
 typedef struct {
     RecordField field;
@@ -24,18 +23,12 @@ const char *filter_add(Filter *filter, RecordField field, Text value)
 
 bool filter_parse_time(const char *text, int64_t now_ms, int64_t *time_ms)
 {
-    static const struct {
-        const char *name;
-        int64_t seconds;
-    } units[] = {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}, {"w", 604800}};
-    char *unit;
-    long long amount = strtoll(text, &unit, 10);
-    FOR_EACH (known, units, COUNT_OF(units))
-        if (unit != text && amount >= 0 && amount <= INT32_MAX && strcmp(unit + (*unit == ' '), known->name) == 0) {
-            *time_ms = now_ms - amount * known->seconds * 1000;
-            return true;
-        }
-    return clock_parse(text_of(text), time_ms);
+    Duration age;
+    if (!duration_parse(text, &age) || !age.unit.length)
+        return clock_parse(text_of(text), time_ms);
+    /* No record is older than 1970, and 0 would mean no bound. */
+    *time_ms = age.milliseconds < (double)now_ms ? now_ms - (int64_t)age.milliseconds : 1;
+    return true;
 }
 
 /* As in the rules file: with or without its schema, in any letter case. */

@@ -1,6 +1,6 @@
 #include "report/page_html.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
 #include "report/drawing.h"
 #include "report/number.h"
 

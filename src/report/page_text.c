@@ -1,6 +1,7 @@
 #include "report/page_text.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "report/number.h"
 
 #include <sys/param.h>
@@ -63,12 +64,9 @@ static void end_card(Buffer *out)
 /* Leaves the text as it is shown in `shown`, and gives its characters. */
 static size_t measure(const char *text, Buffer *shown)
 {
-    size_t width = 0;
     buffer_clear(shown);
     printable_append(shown, text_of(text), PRINT_TERMINAL);
-    FOR_EACH (byte, shown->data, shown->length)
-        width += (*byte & 0xc0) != 0x80;
-    return width;
+    return utf8_count_characters(buffer_text(shown));
 }
 
 static void table(Buffer *out, const char *const *cells, size_t columns, size_t rows)

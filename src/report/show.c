@@ -1,6 +1,6 @@
 #include "report/show.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
 
 void show_header(ShowFormat format, Buffer *out)
 {

@@ -1,8 +1,9 @@
 #include "report/suggest.h"
 
 #include "audit/clock.h"
-#include "audit/printable.h"
 #include "audit/tally.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "policy/rules_names.h"
 #include "report/graph.h"
 #include "report/number.h"
@@ -13,7 +14,7 @@ enum { LONGEST_QUOTE = 300, MOST_MISFITS = 100, LONGEST_IDENTIFIER = 63 * 4 };
 
 static void put_comment_text(Buffer *out, const char *before, const char *text)
 {
-    Text shown = printable_cut(text_of(text), LONGEST_QUOTE);
+    Text shown = utf8_cut(text_of(text), LONGEST_QUOTE);
     buffer_append_string(out, before);
     printable_append(out, shown, PRINT_TERMINAL);
     buffer_append_string(out, shown.length < strlen(text) ? "..." : "");
@@ -27,22 +28,11 @@ static void put_comment_line(Buffer *out, const char *before, const char *text)
     buffer_append_char(out, '\n');
 }
 
-static bool is_utf8(Text text)
-{
-    Buffer valid = {0};
-    printable_append(&valid, text, PRINT_UTF8);
-    bool is_same = valid.length == text.length;
-    buffer_free(&valid);
-    return is_same;
-}
-
 /* Whether PostgreSQL could have such a name. */
 static bool is_identifier(Text name)
 {
-    size_t characters = 0;
-    FOR_EACH (byte, name.data, name.length)
-        characters += (*byte & 0xc0) != 0x80;
-    return characters > 0 && characters <= RULES_LONGEST_NAME && is_utf8(name);
+    size_t characters = utf8_count_characters(name);
+    return characters > 0 && characters <= RULES_LONGEST_NAME && utf8_is_valid(name);
 }
 
 /* Whether a rule can name it, and will match in another session too. */
@@ -164,7 +154,7 @@ static bool is_exact_pattern(const char *name, const char *special)
 {
     size_t length = strlen(name);
     bool has_edge_blank = length && (isspace((unsigned char)name[0]) || isspace((unsigned char)name[length - 1]));
-    return !has_edge_blank && !strpbrk(name, special) && length <= LONGEST_IDENTIFIER && is_utf8(text_of(name));
+    return !has_edge_blank && !strpbrk(name, special) && length <= LONGEST_IDENTIFIER && utf8_is_valid(text_of(name));
 }
 
 static bool can_verify(const ClientTotals *client)

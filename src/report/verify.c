@@ -1,7 +1,8 @@
 #include "report/verify.h"
 
-#include "audit/printable.h"
 #include "base/hash.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -193,7 +194,7 @@ static void add_record(Verifier *verifier, const RecordFrame *frame, LinePlace p
     verifier->result.records++;
     verifier->unreadable_lines = 0;
     verifier->last = place;
-    Text start = printable_cut(frame->signed_part, RULE_PLACE), stop = text_of("\"rule\":\"stop\"");
+    Text start = utf8_cut(frame->signed_part, RULE_PLACE), stop = text_of("\"rule\":\"stop\"");
     verifier->has_stopped = memmem(start.data, start.length, stop.data, stop.length) != NULL;
     const char *wanted = verifier->options.head;
     verifier->has_seen_head |= wanted && strncasecmp(wanted, frame->hash.data, strlen(wanted)) == 0;

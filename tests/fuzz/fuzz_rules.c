@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     Text input = {(const char *)data, size};
     uint32_t milliseconds = 0;
-    if (rules_parse_duration(input, &milliseconds))
+    if (duration_parse_setting(input, &milliseconds))
         assert(milliseconds <= INT32_MAX);
 
     Buffer text = {0};

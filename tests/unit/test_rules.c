@@ -142,12 +142,12 @@ static void settings_are_read_as_the_server_reads_them(void **state)
     } cases[] = {{"2", 2}, {" 1.5 min ", 90000}, {"0x10", 16}, {"010", 8}, {"1e3", 1000}, {"1.01min", 61000}, {"0", 0}};
     uint32_t milliseconds = 0;
     FOR_EACH (one, cases, COUNT_OF(cases)) {
-        assert_true(rules_parse_duration(text_of(one->written), &milliseconds));
+        assert_true(duration_parse_setting(text_of(one->written), &milliseconds));
         assert_int_equal(milliseconds, one->milliseconds);
     }
     const char *bad[] = {"", "s", "-1", "2S", "off", "25d", "1e999", "2s x", "nan"};
     FOR_EACH (written, bad, COUNT_OF(bad))
-        assert_false(rules_parse_duration(text_of(*written), &milliseconds));
+        assert_false(duration_parse_setting(text_of(*written), &milliseconds));
 }
 
 static void each_fault_has_its_line_and_cause(void **state)
@@ -193,7 +193,7 @@ static void each_fault_has_its_line_and_cause(void **state)
         {"tables:\r\n\ta: {}", "this line has a tab"},
         {"mode: observe\n# caf\xE9 \n", ":2: this is not UTF-8 text"},
         {"mode: \"ob\\0serve\"", "NUL"},
-        {"mode: \"\\e[2J\"", "but has '\\u001B[2J'"},
+        {"mode: \"\\e[2J\"", "but has '\\u001b[2J'"},
         {"mode: observe\n---\nmode: enforce", ":2: a second YAML document"},
         {"tables: &t {a: *t}", "has no finished anchor"},
         {"clients: [{mode: observe}]", "must say whom it is for"},

@@ -1,17 +1,29 @@
-#include "audit/printable.h"
+#include "base/printable.h"
 
-#include <openssl/asn1.h>
+#include "base/utf8.h"
 
 /* Controls, line separators, and the marks that reorder or hide what stands around them. */
-static bool is_control(unsigned long code)
+static bool is_control(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c || code == 0x200e || code == 0x200f ||
            (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069) || code == 0xfeff ||
            code == 0xfffe || code == 0xffff;
 }
 
-static const char *replacement(unsigned long code, PrintStyle style)
+bool printable_is_invisible(uint32_t code)
 {
+    enum { NO_BREAK_SPACE = 0xa0, ZERO_WIDTH_SPACE = 0x200b };
+    return is_control(code) || code == NO_BREAK_SPACE || code == ZERO_WIDTH_SPACE;
+}
+
+static bool is_escaped(uint32_t code, PrintStyle style)
+{
+    return style == PRINT_ESCAPED ? printable_is_invisible(code) : style != PRINT_UTF8 && is_control(code);
+}
+
+static const char *replacement(uint32_t code, PrintStyle style)
+{
+    static const char *const quotes[] = {[PRINT_HTML] = "&quot;", [PRINT_CSV] = "\"\"", [PRINT_YAML] = "\\\""};
     bool is_one_line = style == PRINT_TERMINAL || style == PRINT_HTML || style == PRINT_CSV;
     switch (code) {
     case '\n':
@@ -19,7 +31,7 @@ static const char *replacement(unsigned long code, PrintStyle style)
     case '\t':
         return is_one_line ? " " : NULL;
     case '"':
-        return style == PRINT_HTML ? "&quot;" : style == PRINT_CSV ? "\"\"" : style == PRINT_YAML ? "\\\"" : NULL;
+        return quotes[style];
     case '\\':
         return style == PRINT_YAML ? "\\\\" : NULL;
     case '\'':
@@ -38,9 +50,9 @@ static const char *replacement(unsigned long code, PrintStyle style)
 /* Appends the first character, and gives its length. */
 static size_t append_character(Buffer *out, Text text, PrintStyle style)
 {
-    unsigned long code = 0;
-    int length = UTF8_getc((const unsigned char *)text.data, text.length < 4 ? (int)text.length : 4, &code);
-    if (length <= 0 || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) {
+    uint32_t code = 0;
+    size_t length = utf8_decode(text, &code);
+    if (!length) {
         bool is_quoted = style == PRINT_JSON || style == PRINT_YAML;
         buffer_printf(out, "%s\\x%02x", is_quoted ? "\\" : "", (unsigned char)text.data[0]);
         return 1;
@@ -48,11 +60,11 @@ static size_t append_character(Buffer *out, Text text, PrintStyle style)
     const char *other = replacement(code, style);
     if (other)
         buffer_append_string(out, other);
-    else if (style != PRINT_UTF8 && is_control(code))
-        buffer_printf(out, "\\u%04lx", code);
+    else if (is_escaped(code, style))
+        buffer_printf(out, "\\u%04x", code);
     else
-        buffer_append(out, text.data, (size_t)length);
-    return (size_t)length;
+        buffer_append(out, text.data, length);
+    return length;
 }
 
 static bool looks_like_formula(Text text)
@@ -63,9 +75,14 @@ static bool looks_like_formula(Text text)
     return first < text.length && strchr("=+-@", text.data[first]);
 }
 
+static bool keeps_punctuation(PrintStyle style)
+{
+    return style != PRINT_HTML && style != PRINT_CSV && style != PRINT_YAML;
+}
+
 static bool is_plain(char byte, PrintStyle style)
 {
-    return byte >= ' ' && byte <= '~' && (style <= PRINT_JSON || !replacement((unsigned char)byte, style));
+    return byte >= ' ' && byte <= '~' && (keeps_punctuation(style) || !replacement((unsigned char)byte, style));
 }
 
 void printable_append(Buffer *out, Text text, PrintStyle style)
@@ -82,14 +99,4 @@ void printable_append(Buffer *out, Text text, PrintStyle style)
     }
     if (is_quoted)
         buffer_append_char(out, '"');
-}
-
-Text printable_cut(Text text, size_t limit)
-{
-    if (text.length <= limit)
-        return text;
-    size_t end = limit;
-    while (end > 0 && limit - end < 3 && ((unsigned char)text.data[end] & 0xc0) == 0x80)
-        end--;
-    return text_slice(text, 0, end);
 }
