@@ -28,25 +28,6 @@ const char *event_name(EventKind kind)
     return names[kind];
 }
 
-const char *read_place_name(ReadPlace place)
-{
-    static const char *const names[] = {[READ_UNSTATED] = "",
-                                        [READ_NONE] = "none",
-                                        [READ_EARLIER] = "earlier",
-                                        [READ_POOLED] = "pooled",
-                                        [READ_IN_TRANSACTION] = "transaction"};
-    return names[place];
-}
-
-const char *row_order_name(RowOrder order)
-{
-    static const char *const names[] = {[ROWS_UNSTATED] = "",
-                                        [ROWS_ASCENDING] = "ascending",
-                                        [ROWS_DESCENDING] = "descending",
-                                        [ROWS_UPGRADED] = "upgraded"};
-    return names[order];
-}
-
 /* Lays strings end to end. With no block it only measures. */
 typedef struct {
     char *block;

@@ -20,8 +20,6 @@ typedef struct {
 } LogEvent;
 
 const char *event_name(EventKind kind);
-const char *read_place_name(ReadPlace place);
-const char *row_order_name(RowOrder order);
 
 /* A copy within the limits, in one block of `*size` bytes, for free(). */
 Finding *finding_copy(const Finding *finding, size_t *size);

@@ -1,27 +1,11 @@
 #include "audit/finding.h"
 
-static const char *const rule_names[RULE_COUNT] = {
-    [RULE_STALE_WRITE] = "stale_write",
-    [RULE_UNLOCKED_WRITE] = "unlocked_write",
-    [RULE_UNLOCKED_READ] = "unlocked_read",
-    [RULE_LOCK_OUTSIDE_TRANSACTION] = "lock_outside_transaction",
-    [RULE_LOCK_ORDER] = "lock_order",
-    [RULE_ORDER_SEEN] = "order_seen",
-    [RULE_APPEND_ONLY] = "append_only",
-    [RULE_VERSION_CHECK] = "version_check",
-    [RULE_VERSION_CONFLICT] = "version_conflict",
-    [RULE_UNREADABLE] = "unreadable",
-    [RULE_COMMIT_AFTER_ERROR] = "commit_after_error",
-    [RULE_LONG_TRANSACTION] = "long_transaction",
-    [RULE_ABANDONED_TRANSACTION] = "abandoned_transaction",
-    [RULE_LOCK_TIMEOUT] = "lock_timeout",
-    [RULE_DEADLOCK] = "deadlock",
-    [RULE_UNMATCHED_RULE] = "unmatched_rule",
-    [RULE_SCHEMA_CHANGED] = "schema_changed",
-    [RULE_AUDIT_UNAVAILABLE] = "audit_unavailable",
-    [RULE_LIMIT] = "limit",
-    [RULE_PROTOCOL] = "protocol",
-    [RULE_LOGIN] = "login",
+#include <assert.h>
+
+static const FindingKind kinds[RULE_COUNT] = {
+#define FINDING_KIND(rule, ...) [rule] = {__VA_ARGS__},
+#include "audit/finding_kinds.h"
+#undef FINDING_KIND
 };
 
 static const char *const action_names[ACTION_COUNT] = {
@@ -30,12 +14,44 @@ static const char *const action_names[ACTION_COUNT] = {
     [ACTION_OBSERVED] = "observed",
 };
 
+const FindingKind *rule_kind(Rule rule)
+{
+    assert(rule < RULE_COUNT);
+    return &kinds[rule];
+}
+
 const char *rule_name(Rule rule)
 {
-    return rule_names[rule];
+    return rule_kind(rule)->name;
 }
 
 const char *action_name(Action action)
 {
+    assert(action < ACTION_COUNT);
     return action_names[action];
+}
+
+const char *read_place_name(ReadPlace place)
+{
+    static const char *const names[READ_PLACE_COUNT] = {[READ_UNSTATED] = "",
+                                                        [READ_NONE] = "none",
+                                                        [READ_EARLIER] = "earlier",
+                                                        [READ_POOLED] = "pooled",
+                                                        [READ_IN_TRANSACTION] = "transaction"};
+    return names[place];
+}
+
+const char *row_order_name(RowOrder order)
+{
+    static const char *const names[ROW_ORDER_COUNT] = {[ROWS_UNSTATED] = "",
+                                                       [ROWS_ASCENDING] = "ascending",
+                                                       [ROWS_DESCENDING] = "descending",
+                                                       [ROWS_UPGRADED] = "upgraded"};
+    return names[order];
+}
+
+bool is_advisory_lock(Text table)
+{
+    Text prefix = text_of("advisory:");
+    return table.length >= prefix.length && text_equals(text_slice(table, 0, prefix.length), prefix);
 }

@@ -8,29 +8,39 @@
 #include <stdint.h>
 
 typedef enum {
-    RULE_STALE_WRITE,
-    RULE_UNLOCKED_WRITE,
-    RULE_UNLOCKED_READ,
-    RULE_LOCK_OUTSIDE_TRANSACTION,
-    RULE_LOCK_ORDER,
-    RULE_ORDER_SEEN, /* no fault: `related` locked `related_table`, and then `statement` locked `table` */
-    RULE_APPEND_ONLY,
-    RULE_VERSION_CHECK,
-    RULE_VERSION_CONFLICT,
-    RULE_UNREADABLE,
-    RULE_COMMIT_AFTER_ERROR,
-    RULE_LONG_TRANSACTION,
-    RULE_ABANDONED_TRANSACTION,
-    RULE_LOCK_TIMEOUT,
-    RULE_DEADLOCK,
-    RULE_UNMATCHED_RULE,    /* the rules name `table` or `columns`, and this database has none */
-    RULE_SCHEMA_CHANGED,    /* a prelude failed because the schema was not what lockgate had read */
-    RULE_AUDIT_UNAVAILABLE, /* a guarded write was refused because the log cannot be written */
-    RULE_LIMIT,             /* a stated limit was passed */
-    RULE_PROTOCOL,          /* lockgate lost track of a conversation, and closed it */
-    RULE_LOGIN,             /* lockgate itself kept a client out */
+#define FINDING_KIND(rule, ...) rule,
+#include "audit/finding_kinds.h"
+#undef FINDING_KIND
     RULE_COUNT,
 } Rule;
+
+/* How bad a finding is, least first. */
+typedef enum {
+    HARM_NONE,    /* allowed, or only an order */
+    HARM_HANDLED, /* at risk, and nothing went wrong */
+    HARM_WARNED,  /* against the rules, and let through */
+    HARM_FAILED,  /* the client got an error, or lost a race that it checks for */
+    HARM_LOST,    /* a stale write went through */
+} Harm;
+
+/* What a finding is about. */
+typedef enum {
+    TOPIC_STATEMENT,
+    TOPIC_TRANSACTION, /* a report lists these apart */
+    TOPIC_OPERATION,   /* lockgate's own running: with no statement, only `detail` tells two such findings apart */
+} FindingTopic;
+
+enum { MOST_SQLSTATES = 6 };
+
+/* One row of finding_kinds.h. */
+typedef struct {
+    const char *name;
+    const char *sqlstates[MOST_SQLSTATES]; /* the usual one first; all NULL if it raises no error */
+    Harm harm;                             /* when it is only observed */
+    FindingTopic topic;
+    /* How a report words it. The labels stand before `related` and `statement`. */
+    const char *title, *related_label, *statement_label, *fix;
+} FindingKind;
 
 typedef enum {
     ACTION_REFUSED,
@@ -50,6 +60,7 @@ typedef enum {
     READ_EARLIER,        /* "earlier": before this transaction */
     READ_POOLED,         /* "pooled": the same, but this write often comes with no read, so guard the column */
     READ_IN_TRANSACTION, /* "transaction" */
+    READ_PLACE_COUNT,
 } ReadPlace;
 
 /* How the rows of two locks on one table compare. */
@@ -57,7 +68,8 @@ typedef enum {
     ROWS_UNSTATED,
     ROWS_ASCENDING,
     ROWS_DESCENDING,
-    ROWS_UPGRADED /* one row, shared then exclusive */
+    ROWS_UPGRADED, /* one row, shared then exclusive */
+    ROW_ORDER_COUNT,
 } RowOrder;
 
 typedef struct {
@@ -82,8 +94,14 @@ typedef struct {
     uint64_t duration_ms; /* how long the transaction was open */
 } Finding;
 
+const FindingKind *rule_kind(Rule rule);
 const char *rule_name(Rule rule);
 const char *action_name(Action action);
+/* These two give "" for what is unstated. */
+const char *read_place_name(ReadPlace place);
+const char *row_order_name(RowOrder order);
+/* Whether this `table` of a finding stands for an advisory lock. */
+bool is_advisory_lock(Text table);
 
 /* Where one thread's findings go. */
 typedef struct FindingSink {

@@ -9,12 +9,6 @@ typedef struct TallyTable {
     UT_hash_handle hh;
 } TallyTable;
 
-bool is_advisory_lock(Text table)
-{
-    Text prefix = text_of("advisory:");
-    return table.length >= prefix.length && text_equals(text_slice(table, 0, prefix.length), prefix);
-}
-
 static TallyTable *find_table(FindingTally *tally, const char *name, bool may_add)
 {
     TallyTable *table;

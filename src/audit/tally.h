@@ -14,7 +14,4 @@ uint64_t *tally_counter(FindingTally *tally, const Finding *finding);
 void tally_list(const FindingTally *tally, Buffer *counts);
 void tally_free(FindingTally *tally);
 
-/* Whether this `table` of a finding stands for an advisory lock. */
-bool is_advisory_lock(Text table);
-
 #endif

@@ -4,13 +4,8 @@
 
 #include "report/graph.h"
 
-typedef struct {
-    const char *title;
-    const char *related_label, *statement_label;
-    const char *fix;
-} RuleAdvice;
-
-RuleAdvice advise_path(const CodePath *path);
+/* The row of its kind, with the title and the fix fitted to this path. */
+FindingKind advise_path(const CodePath *path);
 /* What follows its count: "stale, and let through". */
 const char *describe_outcome(const PathOutcome *outcome);
 const char *advise_table(const TableTotals *table);

@@ -88,6 +88,22 @@ Action action_named(Text name)
     return action;
 }
 
+static ReadPlace read_place_named(Text name)
+{
+    for (ReadPlace place = 0; place < READ_PLACE_COUNT; place++)
+        if (is_named(name, read_place_name(place)))
+            return place;
+    return READ_UNSTATED;
+}
+
+static RowOrder row_order_named(Text name)
+{
+    for (RowOrder order = 0; order < ROW_ORDER_COUNT; order++)
+        if (is_named(name, row_order_name(order)))
+            return order;
+    return ROWS_UNSTATED;
+}
+
 static void end_value(RecordParser *parser)
 {
     if (parser->field == FIELDS)
@@ -261,11 +277,7 @@ const char *record_parse(RecordParser *parser, Text line, Record *record)
     record->rule = rule_named(record->text[FIELD_RULE]);
     record->event = record->rule == RULE_COUNT ? event_named(record->text[FIELD_RULE]) : EVENT_COUNT;
     record->action = action_named(record->text[FIELD_ACTION]);
-    record->read = READ_IN_TRANSACTION;
-    while (record->read != READ_UNSTATED && !is_named(record->text[FIELD_READ], read_place_name(record->read)))
-        record->read--;
-    record->rows = ROWS_UPGRADED;
-    while (record->rows != ROWS_UNSTATED && !is_named(record->text[FIELD_ROWS], row_order_name(record->rows)))
-        record->rows--;
+    record->read = read_place_named(record->text[FIELD_READ]);
+    record->rows = row_order_named(record->text[FIELD_ROWS]);
     return NULL;
 }

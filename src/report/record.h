@@ -1,4 +1,6 @@
-/* One line of the log, read back (with YAJL). Members that it does not know are skipped. */
+/* One line of the log, read back. Members that it does not know are skipped.
+ *
+ * YAJL parses it, as it builds no tree: Jansson, which writes the log, takes as long as jq to read one. */
 #ifndef LOCKGATE_REPORT_RECORD_H
 #define LOCKGATE_REPORT_RECORD_H
 

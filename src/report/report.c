@@ -121,7 +121,7 @@ static const char *place_of_read(const CodePath *path)
 
 static void write_path(Report *report, const CodePath *path, size_t rank)
 {
-    RuleAdvice advice = advise_path(path);
+    FindingKind advice = advise_path(path);
     const char *verdict = "";
     for (int harm = HARM_LOST; harm >= HARM_NONE; harm--)
         for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
@@ -155,7 +155,7 @@ static void write_paths(Report *report, const char *heading, bool wants_transact
 {
     Buffer list = {0};
     for (const CodePath *path = keyed_first(report->summary->paths); path; path = keyed_next(path)) {
-        bool is_transaction = path->rule == RULE_LONG_TRANSACTION || path->rule == RULE_ABANDONED_TRANSACTION;
+        bool is_transaction = rule_kind(path->rule)->topic == TOPIC_TRANSACTION;
         if (path->rule != RULE_ORDER_SEEN && is_transaction == wants_transactions)
             buffer_append(&list, &path, sizeof(const CodePath *));
     }

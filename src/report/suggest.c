@@ -1,7 +1,6 @@
 #include "report/suggest.h"
 
 #include "audit/clock.h"
-#include "audit/tally.h"
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "policy/rules_names.h"

@@ -15,6 +15,15 @@ enum {
     MOST_COLUMNS = 256,
 };
 
+static const struct {
+    Series series;
+    size_t room;
+} weights[] = {
+    [HARM_NONE] = {SERIES_AT_RISK, ROOM_FOR_HARMLESS},  [HARM_HANDLED] = {SERIES_AT_RISK, ROOM_FOR_HARMLESS},
+    [HARM_WARNED] = {SERIES_AT_RISK, ROOM_FOR_HARMFUL}, [HARM_FAILED] = {SERIES_FAILED, ROOM_FOR_HARMFUL},
+    [HARM_LOST] = {SERIES_LOST, ROOM_FOR_LOST},
+};
+
 typedef struct {
     Keyed keyed;
     const char *text;
@@ -54,26 +63,17 @@ static uint64_t hash_name(const Summary *summary, uint64_t seed, Text name)
     return summary->names_as_rules ? hash_number(seed, rules_hash_name(NULL, name.data)) : hash_text(seed, name);
 }
 
-static Harm judge(const Record *record)
+static Harm harm_of(const Record *record)
 {
-    if (record->rule == RULE_ORDER_SEEN || record->action == ACTION_ALLOWED)
+    Harm when_observed = rule_kind(record->rule)->harm;
+    if (when_observed == HARM_NONE || record->action == ACTION_ALLOWED)
         return HARM_NONE;
     if (record->action == ACTION_LOCKED || record->action == ACTION_VERIFIED)
         return HARM_HANDLED;
     if (record->action != ACTION_OBSERVED)
         return HARM_FAILED;
-    switch (record->rule) {
-    case RULE_STALE_WRITE:
-        return HARM_LOST;
-    case RULE_VERSION_CONFLICT:
-    case RULE_DEADLOCK:
-    case RULE_LOCK_TIMEOUT:
-        return HARM_FAILED;
-    case RULE_UNLOCKED_WRITE:
-        return record->text[FIELD_SQLSTATE].length ? HARM_WARNED : HARM_HANDLED;
-    default:
-        return HARM_WARNED;
-    }
+    bool would_be_refused = record->text[FIELD_SQLSTATE].length;
+    return would_be_refused ? MAX(when_observed, HARM_WARNED) : when_observed;
 }
 
 static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
@@ -132,7 +132,7 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     FOR_EACH (part, parts, COUNT_OF(parts))
         key = hash_text(key, record->text[*part]);
     /* With no statement, these are all that tells one finding from another. */
-    if (!record->text[FIELD_STATEMENT].length && rule >= RULE_UNMATCHED_RULE)
+    if (!record->text[FIELD_STATEMENT].length && rule_kind(rule)->topic == TOPIC_OPERATION)
         key = hash_text(hash_text(key, record->text[FIELD_DETAIL]), record->text[FIELD_COLUMNS]);
     CodePath *path = find(summary->paths, key);
     if (!path && !(path = new_path(summary, record, key, room)))
@@ -255,15 +255,13 @@ static bool add_to_edge(Summary *summary, const Record *record, CodePath *path)
 /* False if something found no room. */
 static bool add_finding(Summary *summary, const Record *record)
 {
-    Harm harm = judge(record);
+    Harm harm = harm_of(record);
     bool has_table = record->text[FIELD_TABLE].length, is_whole = true;
     CodePath *path = NULL;
     if (record->rule != RULE_ORDER_SEEN) {
         summary->findings[record->rule][record->action] += record->count;
-        Series series = harm == HARM_LOST ? SERIES_LOST : harm == HARM_FAILED ? SERIES_FAILED : SERIES_AT_RISK;
-        timeline_add(&summary->timeline, record->time_ms, series, record->count);
-        size_t room = harm == HARM_LOST ? ROOM_FOR_LOST : harm > HARM_HANDLED ? ROOM_FOR_HARMFUL : ROOM_FOR_HARMLESS;
-        path = add_to_path(summary, record, harm, room);
+        timeline_add(&summary->timeline, record->time_ms, weights[harm].series, record->count);
+        path = add_to_path(summary, record, harm, weights[harm].room);
         is_whole = (!has_table || add_to_table(summary, record)) && path;
     }
     if (is_overwrite(record) && record->read != READ_UNSTATED && record->read != READ_IN_TRANSACTION)

@@ -11,15 +11,6 @@
 /* Above this share of conflicts, locking the read is cheaper than retrying. */
 #define PESSIMISTIC_RATE 0.10
 
-/* How bad a finding is, least first. */
-typedef enum {
-    HARM_NONE,    /* allowed, or only an order */
-    HARM_HANDLED, /* at risk, and nothing went wrong */
-    HARM_WARNED,  /* against the rules, and let through */
-    HARM_FAILED,  /* the client got an error, or lost a race that it checks for */
-    HARM_LOST,    /* a stale write went through */
-} Harm;
-
 /* The head of everything that a summary keeps in a hash table. */
 typedef struct {
     uint64_t key;
