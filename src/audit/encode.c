@@ -5,10 +5,12 @@
 #include "base/printable.h"
 #include "base/utf8.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum { TAGS_LIMIT = 2048 };
@@ -54,7 +56,7 @@ static const char *pack(Packer *packer, const char *string, size_t limit)
 
 static Finding pack_finding(Packer *packer, Finding copy)
 {
-    size_t count = !copy.columns ? 0 : copy.column_count < AUDIT_COLUMN_LIMIT ? copy.column_count : AUDIT_COLUMN_LIMIT;
+    size_t count = copy.columns ? MIN(copy.column_count, AUDIT_COLUMN_LIMIT) : 0;
     const char **columns = packer->block ? (const char **)(void *)(packer->block + sizeof copy) : NULL;
     packer->used = sizeof copy + count * sizeof *columns;
     for (size_t at = 0; at < count; at++) {
@@ -84,6 +86,7 @@ Finding *finding_copy(const Finding *finding, size_t *size)
     Finding *copy = alloc_plain(*size);
     packer.block = (char *)copy;
     *copy = pack_finding(&packer, *finding);
+    assert(packer.used == *size);
     return copy;
 }
 

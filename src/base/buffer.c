@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -73,6 +74,7 @@ int buffer_append_file(Buffer *buffer, const char *path, size_t limit)
 
 void buffer_drop_front(Buffer *buffer, size_t size)
 {
+    assert(size <= buffer->length);
     buffer->length -= size;
     if (size && buffer->length)
         memmove(buffer->data, buffer->data + size, buffer->length);

@@ -1,4 +1,5 @@
-/* `lockgate audit show|report|suggest|verify`. */
+#include "cli/audit.h"
+
 #include "audit/clock.h"
 #include "base/printable.h"
 #include "cli/audit_flags.h"

@@ -164,12 +164,15 @@ static const char *set_flag(AuditFlags *flags, int code, char *value)
 
 static void print_choices(int code)
 {
-    for (Rule rule = 0; code == FIELD_RULE && rule < RULE_COUNT; rule++)
-        (void)fprintf(stderr, "  %s\n", rule_name(rule));
-    for (EventKind kind = 0; code == FIELD_RULE && kind < EVENT_COUNT; kind++)
-        (void)fprintf(stderr, "  %s\n", event_name(kind));
-    for (Action action = 0; code == FIELD_ACTION && action < ACTION_COUNT; action++)
-        (void)fprintf(stderr, "  %s\n", action_name(action));
+    if (code == FIELD_RULE) {
+        for (Rule rule = 0; rule < RULE_COUNT; rule++)
+            (void)fprintf(stderr, "  %s\n", rule_name(rule));
+        for (EventKind kind = 0; kind < EVENT_COUNT; kind++)
+            (void)fprintf(stderr, "  %s\n", event_name(kind));
+    } else if (code == FIELD_ACTION) {
+        for (Action action = 0; action < ACTION_COUNT; action++)
+            (void)fprintf(stderr, "  %s\n", action_name(action));
+    }
 }
 
 /* argv[0] is the command's name. */
@@ -211,12 +214,16 @@ bool audit_flags_parse(int argc, char **argv, AuditFlags *flags, int *status)
 {
     *flags = (AuditFlags){.top = DEFAULT_TOP, .verify.key_paths = flags->key_paths};
     *status = EXIT_USAGE;
-    for (; argc > 1 && flags->command < AUDIT_COMMANDS; flags->command++)
+    if (argc < 2) {
+        (void)fputs(overview, stderr);
+        return false;
+    }
+    for (; flags->command < AUDIT_COMMANDS; flags->command++)
         if (strcmp(argv[1], commands[flags->command].name) == 0)
             return parse_command(argc - 1, argv + 1, flags, status);
-    if (argc > 1 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0))
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         *status = EXIT_FINE;
-    else if (argc > 1)
+    else
         (void)fprintf(stderr, "lockgate audit: there is no command '%s'\n\n", argv[1]);
     (void)fputs(overview, *status == EXIT_FINE ? stdout : stderr);
     return false;

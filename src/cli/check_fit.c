@@ -1,6 +1,6 @@
-/* Whether what the rules name exists, and can be protected. */
-#include "cli/check.h"
+#include "cli/check_fit.h"
 
+#include "policy/rules_clients.h"
 #include "policy/rules_file.h"
 #include "policy/rules_names.h"
 
@@ -13,20 +13,27 @@ typedef struct MatchedTable {
     struct MatchedTable *next;
 } MatchedTable;
 
-static void report_missing_table(RulesCheck *check, const TableRule *rule, bool searches)
+/* The table whose name is so near that the rule's may be a slip of the hand, or NULL. */
+static const SchemaTable *find_near_table(const Schema *schema, const TableRule *rule)
 {
     NearestName search = {.written = rule->name};
     const SchemaTable *nearest = NULL;
-    FOR_EACH (table, check->schema.tables, searches ? check->schema.table_count : 0) {
+    FOR_EACH (table, schema->tables, schema->table_count) {
         if (!table->is_built_in)
             rules_offer_name(&search, table->name);
         if (search.nearest == table->name)
             nearest = table;
     }
+    return rules_is_near(&search) ? nearest : NULL;
+}
+
+static void report_missing_table(RulesCheck *check, const TableRule *rule, bool searches)
+{
+    const SchemaTable *nearest = searches ? find_near_table(&check->schema, rule) : NULL;
     Buffer name = {0};
     Buffer advice = {0};
     rules_append_name(&name, rule->schema, rule->name);
-    if (nearest && rules_is_near(&search)) {
+    if (nearest) {
         buffer_append_string(&advice, "did you mean ");
         rules_append_name(&advice, rule->schema ? nearest->schema : NULL, nearest->name);
         buffer_append_char(&advice, '?');
@@ -142,12 +149,15 @@ bool check_clients(RulesCheck *check)
     PGresult *users = database_query(connection, "SELECT rolname AS user FROM pg_roles WHERE rolcanlogin", NULL);
     PGresult *databases =
         users ? database_query(connection, "SELECT datname AS database FROM pg_database", NULL) : NULL;
-    bool is_read = databases != NULL;
-    FOR_EACH (client, BUFFER_ITEMS(clients, ClientRule), is_read ? BUFFER_COUNT(clients, ClientRule) : 0) {
+    if (!databases) {
+        PQclear(users);
+        return false;
+    }
+    FOR_EACH (client, BUFFER_ITEMS(clients, ClientRule), BUFFER_COUNT(clients, ClientRule)) {
         check_patterns(check, client->line, &client->user, users);
         check_patterns(check, client->line, &client->database, databases);
     }
     PQclear(users);
     PQclear(databases);
-    return is_read;
+    return true;
 }

@@ -1,6 +1,6 @@
-/* The ways round a rule that the wire cannot show. Each kind is a query whose rows start with a table's OID, and a
- * function that advises on a row if the table has a rule. */
-#include "cli/check.h"
+/* Each kind of gap is a query whose rows start with a table's OID, and a function that advises on a row if the table
+ * has a rule. */
+#include "cli/check_gaps.h"
 
 typedef struct {
     const SchemaTable *table;
@@ -36,7 +36,10 @@ static bool find_rules(const Rules *rules, Gap *gap)
 
 static void advise_constraints(RulesCheck *check, const SchemaTable *table, const TableRule *rule)
 {
-    for (size_t i = 0; i < rule->guard_count && (table->kind == 'r' || table->kind == 'p'); i++) {
+    bool can_have_constraints = table->kind == 'r' || table->kind == 'p';
+    if (!can_have_constraints)
+        return;
+    for (size_t i = 0; i < rule->guard_count; i++) {
         const SchemaColumn *column = schema_column(table, rule->guard[i]);
         if (!column || !column->is_number || column->has_check)
             continue;

@@ -1,14 +1,10 @@
-/* The commands. Each takes its own name as argv[0], answers --help, and gives the exit status. */
+/* What the commands share. Each takes its own name as argv[0], answers --help, and gives the exit status. */
 #ifndef LOCKGATE_CLI_COMMANDS_H
 #define LOCKGATE_CLI_COMMANDS_H
 
 enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 int command_serve(int argc, char **argv);
-int command_demo(int argc, char **argv);
-int command_audit(int argc, char **argv);
-int command_init(int argc, char **argv);
-int command_check(int argc, char **argv);
 int command_explain(int argc, char **argv);
 
 #endif

@@ -1,4 +1,5 @@
-/* `lockgate demo`: runs the shop's race four times, and prints what happened. */
+#include "cli/demo.h"
+
 #include "base/printable.h"
 #include "cli/commands.h"
 #include "cli/database.h"

@@ -1,4 +1,5 @@
-/* lockgate init: prints starter rules from a schema. */
+#include "cli/init.h"
+
 #include "cli/commands.h"
 #include "cli/database.h"
 #include "cli/init_guess.h"

@@ -1,6 +1,10 @@
 /* Finds the command and runs it. */
 #include "base/buffer.h"
+#include "cli/audit.h"
+#include "cli/check.h"
 #include "cli/commands.h"
+#include "cli/demo.h"
+#include "cli/init.h"
 #include "sql/script.h"
 
 #include <stdio.h>

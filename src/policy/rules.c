@@ -1,9 +1,12 @@
-/* Loading rules, their lifetime, and the index of their tables. */
-#include "policy/rules_file.h"
+#include "policy/rules.h"
 
 #include "base/hex.h"
+#include "policy/rules_clients.h"
 #include "policy/rules_names.h"
+#include "policy/rules_read.h"
 
+#include <assert.h>
+#include <ctype.h>
 #include <errno.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
@@ -31,7 +34,11 @@ const Rules *rules_retain(const Rules *rules)
 void rules_release(const Rules *rules)
 {
     RulesFile *file = (RulesFile *)rules;
-    if (!rules || rules == rules_default() || atomic_fetch_sub(&file->references, 1) != 1)
+    if (!rules || rules == rules_default())
+        return;
+    size_t references = atomic_fetch_sub(&file->references, 1);
+    assert(references > 0);
+    if (references > 1)
         return;
     HASH_CLEAR(hh, file->index);
     buffer_free(&file->tables);
@@ -89,44 +96,6 @@ const Rules *rules_load(const char *path, Buffer *faults)
     return rules;
 }
 
-static TableEntry *find_entry(const RulesFile *file, const char *schema, const char *name)
-{
-    uint64_t key = rules_hash_name(schema, name);
-    TableEntry *entry = NULL;
-    HASH_FIND(hh, file->index, &key, sizeof key, entry);
-    return entry;
-}
-
-static TableEntry *find_or_add_entry(RulesFile *file, const char *schema, const char *name)
-{
-    TableEntry *entry = find_entry(file, schema, name);
-    if (entry)
-        return entry;
-    entry = ARENA_NEW(&file->arena, TableEntry, 1);
-    entry->key = rules_hash_name(schema, name);
-    entry->sibling = entry;
-    HASH_ADD(hh, file->index, key, sizeof entry->key, entry);
-    return entry;
-}
-
-TableEntry *rules_file_add_table(RulesFile *file, const char *schema, const char *name)
-{
-    TableEntry *entry = find_or_add_entry(file, schema, name);
-    if (entry->number)
-        return entry;
-    TableRule rule = {.schema = schema, .name = name};
-    BUFFER_PUSH(&file->tables, rule);
-    if (file->tables.failed)
-        return NULL;
-    entry->number = BUFFER_COUNT(&file->tables, TableRule);
-    if (schema) {
-        TableEntry *bare = find_or_add_entry(file, NULL, name);
-        entry->sibling = bare->sibling;
-        bare->sibling = entry;
-    }
-    return entry;
-}
-
 const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after)
 {
     const RulesFile *file = (const RulesFile *)rules;
@@ -134,11 +103,32 @@ const TableRule *rules_next_for_table(const Rules *rules, const char *schema, co
         return NULL;
     const TableEntry *entry = NULL;
     if (schema) {
-        entry = after ? NULL : find_entry(file, schema, name);
-        entry = entry ? entry : find_entry(file, NULL, name);
+        entry = after ? NULL : rules_file_find_table(file, schema, name);
+        entry = entry ? entry : rules_file_find_table(file, NULL, name);
     } else {
-        entry = find_entry(file, after ? after->schema : NULL, name);
+        entry = rules_file_find_table(file, after ? after->schema : NULL, name);
         entry = entry ? entry->sibling : NULL;
     }
     return entry && entry->number ? &rules->tables[entry->number - 1] : NULL;
+}
+
+const ClientPolicy *rules_for_client(const Rules *rules, const ClientIdentity *client)
+{
+    const Buffer *entries = &((const RulesFile *)rules)->clients;
+    const ClientRule *entry =
+        rules_match_client(BUFFER_ITEMS(entries, ClientRule), BUFFER_COUNT(entries, ClientRule), client);
+    return entry ? &entry->policy : &rules->defaults;
+}
+
+bool rules_name_matches(const char *written, const char *actual)
+{
+    if (!written || !actual)
+        return false;
+    if (isascii(*written) && isascii(*actual) && tolower(*written) != tolower(*actual))
+        return false;
+    FoldedName left;
+    FoldedName right;
+    rules_lower_name(written, &left);
+    rules_lower_name(actual, &right);
+    return strcmp(left.text, right.text) == 0;
 }

@@ -31,12 +31,10 @@ typedef struct {
 typedef struct {
     const char *schema; /* NULL: in every schema */
     const char *name;
-    const char **guard;
+#define TABLE_KEY(key, type, ...) type key;
+#include "policy/rules_table_keys.h"
+#undef TABLE_KEY
     size_t guard_count;
-    const char *version; /* NULL if none */
-    Strategy strategy;
-    bool nowait;
-    bool append_only;
     uint32_t rank; /* its place in lock_order.tables, from 1; 0 if it is not listed */
     int line;
 } TableRule;

@@ -1,5 +1,4 @@
-/* Which entry of `clients` a connection gets. */
-#include "policy/rules_file.h"
+#include "policy/rules_clients.h"
 
 #include <arpa/inet.h>
 #include <fnmatch.h>
@@ -60,8 +59,8 @@ static bool is_within(const Network *client, const Network *range)
 
 static bool address_matches(const Networks *networks, const Network *client)
 {
-    for (size_t i = 0; client && i < networks->count; i++)
-        if (is_within(client, &networks->networks[i]))
+    FOR_EACH (network, networks->networks, networks->count)
+        if (client && is_within(client, network))
             return true;
     return networks->count == 0;
 }
@@ -74,15 +73,14 @@ static bool name_matches(const Patterns *patterns, const char *name)
     return patterns->count == 0;
 }
 
-const ClientPolicy *rules_for_client(const Rules *rules, const ClientIdentity *client)
+const ClientRule *rules_match_client(const ClientRule *entries, size_t count, const ClientIdentity *client)
 {
-    const RulesFile *file = (const RulesFile *)rules;
     Network address;
     bool has_address = client->address && rules_read_network(client->address, &address);
-    FOR_EACH (rule, BUFFER_ITEMS(&file->clients, ClientRule), BUFFER_COUNT(&file->clients, ClientRule))
+    FOR_EACH (rule, entries, count)
         if (name_matches(&rule->user, client->user) && name_matches(&rule->database, client->database) &&
             name_matches(&rule->application, client->application) &&
             address_matches(&rule->address, has_address ? &address : NULL))
-            return &rule->policy;
-    return &rules->defaults;
+            return rule;
+    return NULL;
 }

@@ -222,8 +222,13 @@ static bool read_scalar(YamlReader *reader, YamlNode *node)
 
 static void merge_maps(YamlReader *reader, const YamlNode *source, int line, Buffer *merged)
 {
-    bool is_list = source->kind == YAML_LIST;
-    FOR_EACH (map, is_list ? source->items : &source, is_list ? source->count : 1) {
+    const YamlNode *const *maps = &source;
+    size_t count = 1;
+    if (source->kind == YAML_LIST) {
+        maps = source->items;
+        count = source->count;
+    }
+    FOR_EACH (map, maps, count) {
         if ((*map)->kind == YAML_MAP)
             buffer_append(merged, (const void *)(*map)->items, (*map)->count * sizeof(YamlNode *));
         else

@@ -1,10 +1,8 @@
-/* Every key of a rules file. docs/rules.md describes each, and a test holds it to this. */
-#include "policy/rules_file.h"
+#include "policy/rules_keys.h"
 
-#define STRATEGY_WORDS \
-    { \
-        NULL, "auto", "pessimistic", "optimistic" \
-    }
+#include "policy/rules_clients.h"
+
+#define STRATEGY_WORDS NULL, "auto", "pessimistic", "optimistic"
 
 // clang-format off
 #define POLICY_KEYS(at) \
@@ -25,11 +23,9 @@ static const RulesKey TIMEOUT_KEYS[] = {
 };
 
 static const RulesKey TABLE_KEYS[] = {
-    {"guard", .kind = VALUE_GUARD},
-    {"version", VALUE_COLUMN, .offset = offsetof(TableRule, version)},
-    {"strategy", VALUE_CHOICE, offsetof(TableRule, strategy), .words = STRATEGY_WORDS},
-    {"nowait", VALUE_SWITCH, .offset = offsetof(TableRule, nowait)},
-    {"append_only", VALUE_SWITCH, .offset = offsetof(TableRule, append_only)},
+#define TABLE_KEY(key, type, ...) {#key, .offset = offsetof(TableRule, key), __VA_ARGS__},
+#include "policy/rules_table_keys.h"
+#undef TABLE_KEY
     {0},
 };
 
@@ -57,7 +53,7 @@ static const RulesKey CLIENT_KEYS[] = {
 /* Read in this order, whatever the file's: `clients` start from what the keys above them say. */
 const RulesKey RULES_KEYS[] = {
     POLICY_KEYS(offsetof(Rules, defaults)),
-    {"strategy", VALUE_CHOICE, offsetof(Rules, strategy), .words = STRATEGY_WORDS},
+    {"strategy", VALUE_CHOICE, offsetof(Rules, strategy), .words = {STRATEGY_WORDS}},
     {"tables", VALUE_TABLES, .keys = TABLE_KEYS},
     {"lock_order", VALUE_SECTION, .keys = ORDER_KEYS},
     {"clients", VALUE_CLIENTS, .keys = CLIENT_KEYS},

@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "base/printable.h"
 #include "base/utf8.h"
-#include "policy/rules.h"
 
 #include <ctype.h>
 #include <limits.h>
@@ -73,19 +72,6 @@ uint64_t rules_hash_name(const char *schema, const char *name)
         return hash;
     rules_lower_name(schema, &lower);
     return hash_string(hash, lower.text);
-}
-
-bool rules_name_matches(const char *written, const char *actual)
-{
-    if (!written || !actual)
-        return false;
-    if (isascii(*written) && isascii(*actual) && tolower(*written) != tolower(*actual))
-        return false;
-    FoldedName left;
-    FoldedName right;
-    rules_lower_name(written, &left);
-    rules_lower_name(actual, &right);
-    return strcmp(left.text, right.text) == 0;
 }
 
 static const char *read_quoted_part(const char **cursor, Buffer *part)

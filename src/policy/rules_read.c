@@ -1,9 +1,12 @@
-/* From the YAML tree to Rules, led by the tables of keys. It reads on after a fault, so that one run shows them all. */
-#include "policy/rules_file.h"
+#include "policy/rules_read.h"
 
 #include "base/boolean.h"
+#include "policy/rules_clients.h"
 #include "policy/rules_duration.h"
+#include "policy/rules_keys.h"
 #include "policy/rules_names.h"
+
+#include <assert.h>
 
 typedef struct {
     RulesFile *file;
@@ -79,7 +82,9 @@ static void report_unknown_key(RulesReading *reading, const RulesKey *section, c
 
 static KeyValue find_setting(const RulesKey *key, const YamlNode *map)
 {
-    for (size_t at = 0; map->kind == YAML_MAP && at < map->count; at += 2)
+    if (map->kind != YAML_MAP)
+        return (KeyValue){0};
+    for (size_t at = 0; at < map->count; at += 2)
         if (strcasecmp(map->items[at]->text, key->name) == 0)
             return (KeyValue){.key = key, .value = map->items[at + 1], .line = map->items[at]->line};
     return (KeyValue){0};
@@ -87,10 +92,11 @@ static KeyValue find_setting(const RulesKey *key, const YamlNode *map)
 
 static void check_keys(RulesReading *reading, const RulesKey *section, const YamlNode *map)
 {
-    int first_lines[16] = {0}; /* more than any section has keys */
+    int first_lines[RULES_MOST_KEYS] = {0};
     for (size_t at = 0; at < map->count; at += 2) {
         const YamlNode *written = map->items[at];
         const RulesKey *key = find_key(section->keys, written->text);
+        assert(!key || key - section->keys < RULES_MOST_KEYS);
         if (!key)
             report_unknown_key(reading, section, written);
         else if (!first_lines[key - section->keys])
@@ -338,7 +344,7 @@ static void read_setting(RulesReading *reading, const KeyValue *setting, void *f
         read_column(reading, setting, (const char **)field);
         break;
     case VALUE_GUARD:
-        read_guard(reading, setting, field);
+        read_guard(reading, setting, (TableRule *)(void *)((char *)field - offsetof(TableRule, guard)));
         break;
     case VALUE_PATTERNS:
         read_patterns(reading, setting, field);

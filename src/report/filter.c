@@ -3,6 +3,8 @@
 #include "audit/clock.h"
 #include "base/duration.h"
 
+#include <assert.h>
+
 typedef struct {
     RecordField field;
     Text value;
@@ -50,6 +52,7 @@ bool filter_matches(const Filter *filter, const Record *record)
 {
     if (record->time_ms < filter->since_ms || (filter->until_ms && record->time_ms >= filter->until_ms))
         return false;
+    static_assert(FIELDS <= 64, "each field has a bit");
     uint64_t asked = 0, met = 0;
     FOR_EACH (condition, BUFFER_ITEMS(&filter->conditions, FilterCondition),
               BUFFER_COUNT(&filter->conditions, FilterCondition)) {

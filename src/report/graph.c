@@ -1,5 +1,6 @@
 #include "report/graph.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 /* Of a longer cycle, the start and the edge that does not fit are kept. */
@@ -157,6 +158,7 @@ OrderGraph graph_build(const Summary *summary)
     add_row_cycles(&builder, summary);
 
     size_t sorted = sort_tables(&builder);
+    assert(sorted == builder.node_count); /* no link that closes a cycle was kept */
     FOR_EACH (number, builder.queue, sorted) {
         const OrderNode *node = &builder.nodes[*number];
         if (node->table && node->table->is_ordered)

@@ -4,6 +4,7 @@
 #include "base/utf8.h"
 #include "report/number.h"
 
+#include <assert.h>
 #include <sys/param.h>
 
 enum { MOST_COLUMNS = 16 };
@@ -71,6 +72,7 @@ static size_t measure(const char *text, Buffer *shown)
 
 static void table(Buffer *out, const char *const *cells, size_t columns, size_t rows)
 {
+    assert(columns <= MOST_COLUMNS);
     size_t widths[MOST_COLUMNS] = {0};
     Buffer shown = {0};
     for (size_t at = 0; at < columns * rows; at++) {

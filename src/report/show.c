@@ -4,7 +4,9 @@
 
 void show_header(ShowFormat format, Buffer *out)
 {
-    for (RecordField field = FIELD_SEQ; format == SHOW_CSV && field < FIELDS; field++)
+    if (format != SHOW_CSV)
+        return;
+    for (RecordField field = FIELD_SEQ; field < FIELDS; field++)
         buffer_printf(out, "%s%c", field_name(field), field + 1 < FIELDS ? ',' : '\n');
 }
 
