@@ -33,13 +33,13 @@ LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lpg_query -lhttp_parser -lm
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(1))
 programs_of = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))
 
-SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c proxy/*.c))
+SOURCES := $(filter-out src/cli/main.c,$(wildcard src/*/*.c proxy/*.c proxy/*/*.c))
 # Any file beside the tests that is not itself a test is a helper that all of them may use.
 TEST_HELPERS := $(filter-out $(wildcard tests/*/test_*.c),$(wildcard $(addsuffix /*.c,tests/support tests/unit tests/integration)))
 UNIT_TESTS := $(call programs_of,tests/unit/test_*.c)
 INTEGRATION_TESTS := $(call programs_of,tests/integration/test_*.c)
 FUZZERS := $(call programs_of,tests/fuzz/fuzz_*.c)
-C_FILES := $(wildcard src/*/*.[ch] proxy/*.[ch] tests/*/*.[ch])
+C_FILES := $(wildcard src/*/*.[ch] proxy/*.[ch] proxy/*/*.[ch] tests/*/*.[ch])
 
 # Building
 

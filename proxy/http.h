@@ -2,7 +2,7 @@
 #ifndef LOCKGATE_PROXY_HTTP_H
 #define LOCKGATE_PROXY_HTTP_H
 
-#include "proxy/channel.h"
+#include "proxy/net/channel.h"
 
 typedef struct {
     ChannelHost *channels;

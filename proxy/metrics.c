@@ -29,9 +29,9 @@ typedef struct {
     const char *name;
     size_t offset;
     const char *help;
-} Counter;
+} WorkerMetric;
 
-static const Counter session_counters[] = {
+static const WorkerMetric session_counters[] = {
     {"statements_total", offsetof(SessionCounters, statements), "Statements that clients ran."},
     {"preludes_total", offsetof(SessionCounters, preludes), "Statements that lockgate sent ahead of a client's."},
     {"catalog_lookups_total", offsetof(SessionCounters, catalog_lookups), "Catalog queries that lockgate sent."},
@@ -41,7 +41,7 @@ static const Counter session_counters[] = {
     {"shape_cache_bytes", offsetof(SessionCounters, shape_bytes), "Memory that cached shapes take."},
 };
 
-static const Counter worker_counters[] = {
+static const WorkerMetric worker_counters[] = {
     {"connections", offsetof(WorkerCounters, connections), "Client connections that are open."},
     {"connections_accepted_total", offsetof(WorkerCounters, accepted), "Client connections accepted."},
     {"logins_total", offsetof(WorkerCounters, logins), "Logins that succeeded."},
@@ -69,7 +69,7 @@ static uint64_t sum_at(const MetricsSource *source, const void *(*counters_of)(c
     return sum;
 }
 
-static void put_histogram(Buffer *out, const MetricsSource *source, const Counter *histogram)
+static void put_histogram(Buffer *out, const MetricsSource *source, const WorkerMetric *histogram)
 {
     put_family(out, histogram->name, "histogram", histogram->help);
     uint64_t count = 0;
@@ -90,7 +90,7 @@ static void put_histogram(Buffer *out, const MetricsSource *source, const Counte
 
 static void put_traffic(Buffer *out, const MetricsSource *source)
 {
-    static const Counter histograms[] = {
+    static const WorkerMetric histograms[] = {
         {"statement_duration_seconds", offsetof(SessionCounters, statement_time),
          "From a statement to its last reply."},
         {"lock_hold_duration_seconds", offsetof(SessionCounters, lock_hold_time),
@@ -102,8 +102,8 @@ static void put_traffic(Buffer *out, const MetricsSource *source)
     for (size_t i = 0; i < source->worker_count; i++)
         buffer_printf(out, "lockgate_worker_connections{worker=\"%zu\"} %" PRIu64 "\n", i,
                       atomic_load(&source->workers[i]->counters.connections));
-    put_single(out, "max_connections", source->commons->options.max_connections, "The limit on client connections.");
-    put_single(out, "backlog_bytes", atomic_load(&source->commons->budget.used), "Output that waits for slow peers.");
+    put_single(out, "max_connections", source->shared->options.max_connections, "The limit on client connections.");
+    put_single(out, "backlog_bytes", atomic_load(&source->shared->budget.used), "Output that waits for slow peers.");
     FOR_EACH (counter, session_counters, COUNT_OF(session_counters))
         put_single(out, counter->name, sum_at(source, session_counters_of, counter->offset), counter->help);
     FOR_EACH (histogram, histograms, COUNT_OF(histograms))

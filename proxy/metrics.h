@@ -2,12 +2,13 @@
 #ifndef LOCKGATE_PROXY_METRICS_H
 #define LOCKGATE_PROXY_METRICS_H
 
-#include "proxy/worker.h"
+#include "audit/log.h"
+#include "proxy/worker/worker.h"
 
 typedef struct {
     Worker **workers;
     size_t worker_count;
-    const Commons *commons;
+    const WorkerShared *shared;
     AuditLog *audit;
     bool is_draining;
     bool has_reload_failed;

@@ -1,9 +1,9 @@
 #include "proxy/server.h"
 
+#include "proxy/auth/refusal.h"
 #include "proxy/http.h"
-#include "proxy/listener.h"
 #include "proxy/metrics.h"
-#include "proxy/refusal.h"
+#include "proxy/net/listener.h"
 
 #include <http_parser.h>
 #include <signal.h>
@@ -19,8 +19,8 @@ enum {
 };
 
 struct Server {
-    Commons commons;
-    Settings settings;
+    WorkerShared shared;
+    ProxySettings settings;
     AuditLog *audit;
     Worker *workers[SERVER_MAX_WORKERS];
     size_t worker_count;
@@ -79,7 +79,7 @@ static void on_client(void *owner, int fd, const Address *peer, bool is_last_des
     server->next_worker = chosen + 1;
     if (is_last_descriptor)
         turn_away(server, fd, peer, &refusal_out_of_descriptors);
-    else if (total >= (uint64_t)server->commons.options.max_connections + SPARE_CONNECTIONS)
+    else if (total >= (uint64_t)server->shared.options.max_connections + SPARE_CONNECTIONS)
         turn_away(server, fd, peer, &refusal_too_many_connections);
     else
         worker_give_client(server->workers[chosen], fd, peer);
@@ -97,7 +97,7 @@ static int respond(void *owner, Text path, Buffer *body)
     Server *server = owner;
     bool is_draining = atomic_load(&server->drain_deadline) != 0;
     if (text_is(path, "/metrics")) {
-        metrics_append(&(MetricsSource){server->workers, server->worker_count, &server->commons, server->audit,
+        metrics_append(&(MetricsSource){server->workers, server->worker_count, &server->shared, server->audit,
                                         is_draining, atomic_load(&server->has_reload_failed)},
                        body);
         return HTTP_STATUS_OK;
@@ -147,18 +147,18 @@ static void release(Server *server)
         continue;
     uv_loop_close(&server->loop);
     settings_release(&server->settings);
-    session_shared_free(server->commons.sessions);
-    pthread_mutex_destroy(&server->commons.routes.lock);
+    session_shared_free(server->shared.sessions);
+    pthread_mutex_destroy(&server->shared.routes.lock);
     buffer_free(&server->description);
     free(server);
 }
 
 static bool start_workers(Server *server, Buffer *error)
 {
-    unsigned count = server->commons.options.workers;
+    unsigned count = server->shared.options.workers;
     jobs_start_pool(&server->loop, count * (WORKER_SESSION_JOBS + WORKER_LOGIN_JOBS));
     for (; server->worker_count < count; server->worker_count++) {
-        Worker *worker = worker_start(&server->commons, &server->settings, audit_log_new_sink(server->audit));
+        Worker *worker = worker_start(&server->shared, &server->settings, audit_log_new_sink(server->audit));
         if (!worker) {
             buffer_printf(error, "cannot start %u workers: %s; lower --workers", count, strerror(errno));
             return false;
@@ -171,7 +171,7 @@ static bool start_workers(Server *server, Buffer *error)
 /* The clients' port comes last: once that is open, nothing is left to fail. */
 static bool open_listeners(Server *server, Buffer *error)
 {
-    const ServerOptions *options = &server->commons.options;
+    const ServerOptions *options = &server->shared.options;
     if (options->metrics_listen) {
         ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, &server->http};
         server->metrics_listener = listener_open(options->metrics_listen, DEFAULT_METRICS_PORT, &for_metrics, error);
@@ -193,7 +193,7 @@ static bool open_listeners(Server *server, Buffer *error)
 
 static bool start(Server *server, Buffer *error)
 {
-    if (!settings_load_tls(&server->settings, &server->commons.options, error) || !start_workers(server, error) ||
+    if (!settings_load_tls(&server->settings, &server->shared.options, error) || !start_workers(server, error) ||
         !open_listeners(server, error))
         return false;
     audit_log_started(server->audit, server->settings.rules->digest);
@@ -207,15 +207,15 @@ static void set_up(Server *server, const ServerOptions *options, const Rules *ru
 {
     SessionOptions for_sessions = {.requires_audit = options->requires_audit,
                                    .buffered_limit = options->max_buffered / 2};
-    server->commons.options = *options;
-    server->commons.sessions = session_shared_new(&for_sessions);
-    server->commons.budget.limit = options->max_buffered / 2;
-    pthread_mutex_init(&server->commons.routes.lock, NULL);
+    server->shared.options = *options;
+    server->shared.sessions = session_shared_new(&for_sessions);
+    server->shared.budget.limit = options->max_buffered / 2;
+    pthread_mutex_init(&server->shared.routes.lock, NULL);
     settings_set_rules(&server->settings, rules);
     server->audit = audit;
     server->sink = audit_log_new_sink(audit);
     server->channels.loop = &server->loop;
-    server->channels.budget = &server->commons.budget;
+    server->channels.budget = &server->shared.budget;
     server->http = (HttpServer){.channels = &server->channels, .respond = respond, .owner = server};
     uv_async_init(&server->loop, &server->bell, on_bell);
     server->bell.data = server;
@@ -272,7 +272,7 @@ bool server_reload(Server *server, const char *rules_path, Buffer *faults)
         settings_set_rules(&server->settings, rules);
         rules_release(rules);
     }
-    bool has_certificates = settings_load_tls(&server->settings, &server->commons.options, faults);
+    bool has_certificates = settings_load_tls(&server->settings, &server->shared.options, faults);
     if (!has_certificates)
         buffer_append_char(faults, '\n');
     FOR_EACH (worker, server->workers, server->worker_count)

@@ -1,36 +1,25 @@
 /* The proxy as a whole, on threads of its own: one that accepts clients and answers HTTP, and the workers that relay.
  * Those threads block every signal. Call these functions from one thread at a time.
  *
- *     server_start -> server_reload* -> server_drain* -> server_stop */
+ *     server_start -> server_reload* -> server_drain* -> server_stop
+ *
+ * Each folder includes only those below it:
+ *
+ *     proxy/            this file, metrics and probes
+ *     proxy/worker      the event loops, and a client's connection from its first packet to its close
+ *     proxy/auth        the messages of a login, with no socket
+ *     proxy/upstream    where the server is, and the way to it
+ *     proxy/net         addresses, sockets, TLS and the thread pool */
 #ifndef LOCKGATE_PROXY_SERVER_H
 #define LOCKGATE_PROXY_SERVER_H
 
 #include "audit/log.h"
 #include "policy/rules.h"
-#include "proxy/upstream.h"
+#include "proxy/worker/options.h"
 
 typedef struct Server Server;
 
 enum { SERVER_DEFAULT_PORT = 6543, SERVER_MAX_WORKERS = 256 };
-
-typedef enum { LOGIN_RELAY, LOGIN_PASSWORD } LoginMode;
-
-/* Start from server_default_options(). What it points to must last until the server has stopped. */
-typedef struct {
-    const Upstream *upstream;
-    const char *listen;         /* places as in address_parse_listen(), with commas between; port 0 picks a free one */
-    const char *metrics_listen; /* NULL for none */
-    const char *tls_certificate, *tls_key;
-    LoginMode login;
-    bool allows_remote_trust;     /* a client from another host may get in with no password */
-    bool allows_remote_plaintext; /* a client from another host may do without TLS although there is a certificate */
-    bool takes_over;              /* from a process that listens on the same addresses */
-    bool requires_audit;
-    unsigned workers;
-    unsigned max_connections;
-    size_t max_buffered;       /* bytes: half for messages being collected, half for output that waits */
-    uint32_t login_timeout_ms; /* 0 for none */
-} ServerOptions;
 
 ServerOptions server_default_options(void);
 

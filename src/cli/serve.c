@@ -1,7 +1,7 @@
 /* `lockgate serve`: sets the process up, starts the server, and turns signals into calls on it. */
 #include "cli/commands.h"
 #include "cli/serve_flags.h"
-#include "proxy/notice.h"
+#include "proxy/net/notice.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -12,7 +12,7 @@ typedef struct {
     const char *placeholder; /* NULL for a switch */
     bool (*parse)(const char *text, void *place);
     const char *expected;
-} Kind;
+} ServeFlagKind;
 
 static bool parse_text(const char *text, void *place)
 {
@@ -78,26 +78,26 @@ static bool parse_login(const char *text, void *place)
     return strcmp(text, "password") == 0 || strcmp(text, "relay") == 0;
 }
 
-static const Kind url = {"URL", parse_text, "a URL"};
-static const Kind file = {"FILE", parse_text, "a file's name"};
-static const Kind address = {"ADDRESS", parse_text, "HOST:PORT"};
-static const Kind on_or_off = {NULL, parse_switch, "true or false"};
-static const Kind workers = {"N", parse_workers, "a number from 1 to 256"};
-static const Kind connections = {"N", parse_connections, "a number from 1 to 1000000"};
-static const Kind size = {"SIZE", parse_size, "a size such as 256MB or 2GB"};
-static const Kind duration = {"TIME", parse_duration, "a time with its unit, such as 500ms, 30s or 2min"};
-static const Kind login = {"relay|password", parse_login, "relay or password"};
+static const ServeFlagKind url = {"URL", parse_text, "a URL"};
+static const ServeFlagKind file = {"FILE", parse_text, "a file's name"};
+static const ServeFlagKind address = {"ADDRESS", parse_text, "HOST:PORT"};
+static const ServeFlagKind on_or_off = {NULL, parse_switch, "true or false"};
+static const ServeFlagKind workers = {"N", parse_workers, "a number from 1 to 256"};
+static const ServeFlagKind connections = {"N", parse_connections, "a number from 1 to 1000000"};
+static const ServeFlagKind size = {"SIZE", parse_size, "a size such as 256MB or 2GB"};
+static const ServeFlagKind duration = {"TIME", parse_duration, "a time with its unit, such as 500ms, 30s or 2min"};
+static const ServeFlagKind login = {"relay|password", parse_login, "relay or password"};
 
 typedef struct {
     const char *name;
-    const Kind *kind;
+    const ServeFlagKind *kind;
     size_t offset;
     const char *help;
-} Flag;
+} ServeFlag;
 
 #define AT(member) offsetof(ServeFlags, member)
 
-static const Flag all_flags[] = {
+static const ServeFlag all_flags[] = {
     {"upstream", &url, AT(upstream), "the server: postgresql://HOST:PORT[?sslmode=...] (required)"},
     {"listen", &address, AT(server.listen), "HOST:PORT or a Unix socket; commas for several (127.0.0.1:6543)"},
     {"rules", &file, AT(rules), "the rules file (none: watch number columns)"},
@@ -142,7 +142,7 @@ void serve_flags_print_help(FILE *out)
 }
 
 /* `source` is how the user named it. */
-static bool set_flag(ServeFlags *flags, const Flag *flag, const char *value, const char *source, Buffer *error)
+static bool set_flag(ServeFlags *flags, const ServeFlag *flag, const char *value, const char *source, Buffer *error)
 {
     if (flag->kind->parse(value, (char *)flags + flag->offset))
         return true;
@@ -150,7 +150,7 @@ static bool set_flag(ServeFlags *flags, const Flag *flag, const char *value, con
     return false;
 }
 
-static bool read_variable(ServeFlags *flags, const Flag *flag, Buffer *error)
+static bool read_variable(ServeFlags *flags, const ServeFlag *flag, Buffer *error)
 {
     char name[64];
     snprintf(name, sizeof name, "LOCKGATE_%s", flag->name);
@@ -160,7 +160,7 @@ static bool read_variable(ServeFlags *flags, const Flag *flag, Buffer *error)
     return !value || !value[0] || set_flag(flags, flag, value, name, error);
 }
 
-static bool read_argument(ServeFlags *flags, const Flag *flag, bool *is_given, Buffer *error)
+static bool read_argument(ServeFlags *flags, const ServeFlag *flag, bool *is_given, Buffer *error)
 {
     char name[64];
     snprintf(name, sizeof name, "--%s", flag->name);

@@ -1,5 +1,6 @@
 /* Upstreams and clients that fail, and the limits on connections and memory. */
-#include "proxy/worker.h"
+#include "proxy/server.h"
+#include "proxy/worker/worker.h"
 #include "tests/integration/cancel_check.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"
@@ -315,14 +316,14 @@ static void a_failed_allocation_at_any_point_ends_one_connection_at_most(void **
 {
     Upstream upstream;
     assert_true(upstream_parse(&upstream, formatted("host=localhost port=%d sslmode=disable", server.port), NULL));
-    Commons commons = {.options = server_default_options(),
-                       .sessions = session_shared_new(&(SessionOptions){0}),
-                       .routes.lock = PTHREAD_MUTEX_INITIALIZER,
-                       .budget.limit = SIZE_MAX};
-    commons.options.upstream = &upstream;
+    WorkerShared shared = {.options = server_default_options(),
+                           .sessions = session_shared_new(&(SessionOptions){0}),
+                           .routes.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .budget.limit = SIZE_MAX};
+    shared.options.upstream = &upstream;
     FindingSink sink = {plant_failure, ignore_finding, is_never_failing};
-    Settings settings = {.rules = rules_default()};
-    Worker *worker = worker_start(&commons, &settings, &sink);
+    ProxySettings settings = {.rules = rules_default()};
+    Worker *worker = worker_start(&shared, &settings, &sink);
     unsigned failures = 0;
     for (unsigned long nth = 1, in_a_row = 0; in_a_row < 30; nth++) {
         assert_true(nth < 2000);
@@ -332,9 +333,9 @@ static void a_failed_allocation_at_any_point_ends_one_connection_at_most(void **
     assert_true(failures >= 5);
     worker_drain(worker, 1);
     worker_free(worker);
-    assert_int_equal(atomic_load(&commons.admitted), 0);
+    assert_int_equal(atomic_load(&shared.admitted), 0);
     settings_release(&settings);
-    session_shared_free(commons.sessions);
+    session_shared_free(shared.sessions);
     upstream_free(&upstream);
 }
 

@@ -1,5 +1,5 @@
 /* Logins and TLS, on both sides of lockgate. */
-#include "proxy/startup.h"
+#include "proxy/upstream/startup.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"
 

@@ -1,5 +1,5 @@
 /* What opens a connection, cancel requests, and PostgreSQL's own tools. */
-#include "proxy/startup.h"
+#include "proxy/upstream/startup.h"
 #include "tests/integration/cancel_check.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"

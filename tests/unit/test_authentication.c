@@ -1,5 +1,5 @@
 /* The login's messages, and lockgate's own side of SCRAM. */
-#include "proxy/authentication.h"
+#include "proxy/auth/authentication.h"
 #include "tests/integration/mock_upstream.h"
 #include "tests/support/support.h"
 

@@ -1,5 +1,5 @@
 /* A channel whose peer is slow, and the budget that all backlogs share. */
-#include "proxy/channel.h"
+#include "proxy/net/channel.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>

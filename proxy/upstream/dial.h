@@ -1,0 +1,32 @@
+/* Opens a channel to the upstream: resolves its name, tries each address, and sets up TLS as sslmode asks. */
+#ifndef LOCKGATE_PROXY_UPSTREAM_DIAL_H
+#define LOCKGATE_PROXY_UPSTREAM_DIAL_H
+
+#include "proxy/net/channel.h"
+#include "proxy/upstream/upstream.h"
+
+typedef struct Dial Dial;
+
+typedef struct {
+    Channel *channel; /* NULL on failure; else the receiver must make itself its owner */
+    Address address;
+    const char *failure;
+    bool lacks_descriptor;
+} DialResult;
+
+typedef struct {
+    ChannelHost *channels;
+    const Upstream *upstream;
+    SSL_CTX *tls;           /* the dial takes its own reference */
+    const Address *address; /* NULL: wherever the upstream is now */
+    bool needs_tls;         /* whatever sslmode says */
+    /* Never called from inside dial_start(). The dial is gone afterwards. */
+    void (*on_done)(void *owner, const DialResult *result);
+    void *owner;
+} DialRequest;
+
+Dial *dial_start(const DialRequest *request);
+/* Instead of waiting for `on_done`. NULL is fine. */
+void dial_abort(Dial *dial);
+
+#endif

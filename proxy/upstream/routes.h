@@ -1,0 +1,23 @@
+/* Which address each cancel key came from, for an upstream whose name may stand for several servers. Safe on any
+ * thread; it is used at login, logout and cancel only. */
+#ifndef LOCKGATE_PROXY_UPSTREAM_ROUTES_H
+#define LOCKGATE_PROXY_UPSTREAM_ROUTES_H
+
+#include "proxy/net/address.h"
+
+#include <pthread.h>
+
+typedef struct Route Route;
+
+typedef struct {
+    pthread_mutex_t lock;
+    Route *by_key;
+} Routes;
+
+/* Give the result to routes_remove(). */
+Route *routes_add(Routes *routes, Text key, const Address *address);
+/* NULL is fine. */
+void routes_remove(Routes *routes, Route *route);
+MUST_CHECK bool routes_find(Routes *routes, Text key, Address *address);
+
+#endif

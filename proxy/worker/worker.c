@@ -1,0 +1,176 @@
+#include "proxy/worker/worker.h"
+
+#include "base/hash.h"
+#include "proxy/worker/connection.h"
+
+#include <stdlib.h>
+
+/* The parser recurses, and a thread's default stack depends on the environment. */
+enum { STACK_SIZE = 16 << 20 };
+
+typedef struct Arrival {
+    struct Arrival *prev, *next;
+    int fd;
+    Address peer;
+} Arrival;
+
+static void ring_and_unlock(Mailbox *mailbox)
+{
+    if (!mailbox->is_closed)
+        uv_async_send(&mailbox->bell);
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+void worker_give_client(Worker *worker, int fd, const Address *peer)
+{
+    Arrival *arrival = ALLOC(Arrival);
+    *arrival = (Arrival){.fd = fd, .peer = *peer};
+    worker_count(&worker->counters.connections);
+    worker_count(&worker->counters.accepted);
+    pthread_mutex_lock(&worker->mailbox.lock);
+    DL_APPEND(worker->mailbox.arrivals, arrival);
+    ring_and_unlock(&worker->mailbox);
+}
+
+void worker_give_settings(Worker *worker, const ProxySettings *settings)
+{
+    pthread_mutex_lock(&worker->mailbox.lock);
+    settings_assign(&worker->mailbox.settings, settings);
+    ring_and_unlock(&worker->mailbox);
+}
+
+void worker_drain(Worker *worker, uint64_t deadline)
+{
+    pthread_mutex_lock(&worker->mailbox.lock);
+    if (!worker->mailbox.drain_deadline || deadline < worker->mailbox.drain_deadline)
+        worker->mailbox.drain_deadline = deadline;
+    ring_and_unlock(&worker->mailbox);
+}
+
+void worker_end_if_drained(Worker *worker)
+{
+    if (!worker->drain_start || worker->connections || worker->mailbox.is_closed)
+        return;
+    pthread_mutex_lock(&worker->mailbox.lock);
+    worker->mailbox.is_closed = true;
+    pthread_mutex_unlock(&worker->mailbox.lock);
+    uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
+}
+
+static void begin_drain(Worker *worker, uint64_t deadline)
+{
+    if (!worker->drain_start)
+        worker->drain_start = worker_now();
+    worker->drain_deadline = deadline;
+    Connection *connection = NULL;
+    Connection *next = NULL;
+    DL_FOREACH_SAFE (worker->connections, connection, next)
+        connection_review(connection);
+    worker_end_if_drained(worker);
+}
+
+static void on_bell(uv_async_t *bell)
+{
+    Worker *worker = bell->data;
+    Mailbox *mailbox = &worker->mailbox;
+    pthread_mutex_lock(&mailbox->lock);
+    Arrival *arrivals = mailbox->arrivals;
+    ProxySettings settings = mailbox->settings;
+    uint64_t drain_deadline = mailbox->drain_deadline;
+    mailbox->arrivals = NULL;
+    mailbox->settings = (ProxySettings){0};
+    pthread_mutex_unlock(&mailbox->lock);
+
+    if (settings.rules) {
+        if (settings.rules != worker->settings.rules)
+            session_host_set_rules(worker->sessions, settings.rules);
+        settings_release(&worker->settings);
+        worker->settings = settings;
+    }
+    Arrival *arrival = NULL;
+    Arrival *next = NULL;
+    DL_FOREACH_SAFE (arrivals, arrival, next) {
+        connection_open(worker, arrival->fd, &arrival->peer);
+        free(arrival);
+    }
+    if (drain_deadline != worker->drain_deadline)
+        begin_drain(worker, drain_deadline);
+}
+
+DialRequest worker_dial_request(Worker *worker, void (*on_done)(void *, const DialResult *), void *owner)
+{
+    return (DialRequest){.channels = &worker->channels,
+                         .upstream = worker->shared->options.upstream,
+                         .tls = worker->settings.upstream_tls,
+                         .on_done = on_done,
+                         .owner = owner};
+}
+
+static void *run(void *data)
+{
+    Worker *worker = data;
+    pthread_setname_np(pthread_self(), "lockgate-worker");
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    atomic_store(&worker->has_ended, true);
+    return NULL;
+}
+
+static int start_thread(Worker *worker)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    int failure = pthread_create(&worker->thread, &attributes, run, worker);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+static void release(Worker *worker)
+{
+    uv_loop_close(&worker->loop);
+    session_host_free(worker->sessions);
+    settings_release(&worker->settings);
+    settings_release(&worker->mailbox.settings);
+    pthread_mutex_destroy(&worker->mailbox.lock);
+    buffer_free(&worker->io.to_client.made);
+    buffer_free(&worker->io.to_server.made);
+    buffer_free(&worker->channels.encrypted);
+    free(worker);
+}
+
+Worker *worker_start(WorkerShared *shared, const ProxySettings *settings, FindingSink *sink)
+{
+    Worker *worker = ALLOC(Worker);
+    int failure = -uv_loop_init(&worker->loop);
+    if (failure) {
+        free(worker);
+        errno = failure;
+        return NULL;
+    }
+    worker->shared = shared;
+    worker->sink = sink;
+    worker->sessions = session_host_new(shared->sessions, settings->rules, sink);
+    worker->session_jobs = (JobQueue){.loop = &worker->loop, .free_slots = WORKER_SESSION_JOBS};
+    worker->login_jobs = (JobQueue){.loop = &worker->loop, .free_slots = WORKER_LOGIN_JOBS};
+    worker->channels.loop = &worker->loop;
+    worker->channels.budget = &shared->budget;
+    settings_assign(&worker->settings, settings);
+    pthread_mutex_init(&worker->mailbox.lock, NULL);
+    uv_async_init(&worker->loop, &worker->mailbox.bell, on_bell);
+    worker->mailbox.bell.data = worker;
+
+    failure = start_thread(worker);
+    if (!failure)
+        return worker;
+    uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    release(worker);
+    errno = failure;
+    return NULL;
+}
+
+void worker_free(Worker *worker)
+{
+    pthread_join(worker->thread, NULL);
+    release(worker);
+}

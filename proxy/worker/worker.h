@@ -1,0 +1,83 @@
+/* One thread with one event loop. A connection stays on its worker for life, and relaying touches nothing that
+ * another worker writes. Other threads reach a worker only through its mailbox and its counters. */
+#ifndef LOCKGATE_PROXY_WORKER_WORKER_H
+#define LOCKGATE_PROXY_WORKER_WORKER_H
+
+#include "proxy/net/jobs.h"
+#include "proxy/upstream/dial.h"
+#include "proxy/upstream/routes.h"
+#include "proxy/worker/settings.h"
+#include "session/session.h"
+
+enum { WORKER_SESSION_JOBS = 2, WORKER_LOGIN_JOBS = 1 };
+
+/* What all workers share. */
+typedef struct {
+    ServerOptions options;
+    SessionShared *sessions;
+    Routes routes;
+    atomic_uint admitted; /* connections that count towards max_connections */
+    atomic_long last_upstream_notice, last_handshake_notice;
+    BacklogBudget budget;
+} WorkerShared;
+
+/* Any thread may read these. */
+typedef struct {
+    _Atomic uint64_t connections; /* open now, or on their way to this worker */
+    _Atomic uint64_t accepted, logins, upstream_failures, cancels;
+} WorkerCounters;
+
+typedef struct {
+    pthread_mutex_t lock;
+    uv_async_t bell;
+    struct Arrival *arrivals;
+    ProxySettings settings; /* empty unless there are new ones */
+    uint64_t drain_deadline;
+    bool is_closed;
+} Mailbox;
+
+typedef struct {
+    WorkerShared *shared;
+    uv_loop_t loop;
+    ProxySettings settings;
+    FindingSink *sink;
+    SessionHost *sessions;
+    SessionIo io;
+    JobQueue session_jobs, login_jobs;
+    struct Connection *connections;
+    uint64_t drain_start, drain_deadline; /* 0 while it serves */
+    WorkerCounters counters;
+    Mailbox mailbox;
+    pthread_t thread;
+    atomic_bool has_ended;
+    ChannelHost channels;
+} Worker;
+
+/* Starts the thread. NULL, with errno, if the system has no room for it. */
+MUST_CHECK Worker *worker_start(WorkerShared *shared, const ProxySettings *settings, FindingSink *sink);
+
+/* For other threads. */
+void worker_give_client(Worker *worker, int fd, const Address *peer);
+void worker_give_settings(Worker *worker, const ProxySettings *settings);
+/* The thread ends when its last connection has. Give it no client afterwards. */
+void worker_drain(Worker *worker, uint64_t deadline);
+/* Waits for the thread to end. */
+void worker_free(Worker *worker);
+
+/* For its own thread. */
+DialRequest worker_dial_request(Worker *worker, void (*on_done)(void *, const DialResult *), void *owner);
+/* After a connection has closed. */
+void worker_end_if_drained(Worker *worker);
+
+static inline void worker_count(_Atomic uint64_t *counter)
+{
+    atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
+}
+
+/* Microseconds of the monotonic clock. */
+static inline uint64_t worker_now(void)
+{
+    return uv_hrtime() / 1000;
+}
+
+#endif
