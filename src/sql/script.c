@@ -1,8 +1,8 @@
 #include "sql/script.h"
 
+#include "sql/parser_thread.h"
 #include "sql/shape.h"
 #include "sql/splitter.h"
-#include "sql/stack.h"
 
 /* What script_read() takes on. */
 enum {
@@ -17,27 +17,12 @@ typedef struct {
     ShapeCache *cache;
     bool is_quick;
     size_t cost_left;
-    Stack stack;
 } Reading;
-
-typedef struct {
-    ShapeKey key;
-    const Neutral *neutral;
-    bool is_quick;
-    Shape *shape;
-    ScriptResult result;
-} Parse;
-
-static void run_parse(void *argument)
-{
-    Parse *parse = argument;
-    parse->result = shape_new(parse->key, parse->neutral, parse->is_quick, &parse->shape);
-}
 
 static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape **shape)
 {
-    Parse parse = {.key = shape_key_of(neutral), .neutral = neutral, .is_quick = reading->is_quick};
-    *shape = shape_cache_take(reading->cache, parse.key);
+    ShapeKey key = shape_key_of(neutral);
+    *shape = shape_cache_take(reading->cache, key);
     if (*shape)
         return SCRIPT_READ;
     if (reading->is_quick) {
@@ -45,13 +30,11 @@ static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape *
         if (cost > reading->cost_left || cost + COST_OF_ANY_PARSE > reading->cost_left)
             return SCRIPT_TOO_SLOW;
         reading->cost_left -= cost + COST_OF_ANY_PARSE;
-        run_parse(&parse);
-    } else if (!stack_run(&reading->stack, shape_stack_size(neutral), run_parse, &parse)) {
-        return SCRIPT_NO_MEMORY;
     }
-    if (parse.result == SCRIPT_READ)
-        *shape = shape_cache_adopt(reading->cache, parse.shape);
-    return parse.result;
+    ScriptResult result = shape_new(key, neutral, reading->is_quick, shape);
+    if (result == SCRIPT_READ)
+        *shape = shape_cache_adopt(reading->cache, *shape);
+    return result;
 }
 
 static ScriptResult add_statement(Reading *reading, Statement *statement, const Neutral *neutral)
@@ -138,15 +121,30 @@ ScriptResult script_read(Script *script, ShapeCache *cache, Text text, Dialect d
     return read_text(&reading, text, dialect);
 }
 
+typedef struct {
+    Script *script;
+    Text text;
+    Dialect dialect;
+    ScriptResult result;
+} SlowRead;
+
+static void read_slowly(void *argument)
+{
+    SlowRead *call = argument;
+    Reading reading = {.script = call->script, .cache = shape_cache_new(SIZE_MAX)};
+    call->result = read_text(&reading, call->text, call->dialect);
+    shape_cache_free(reading.cache);
+    buffer_free(&call->script->scratch);
+    buffer_free(&call->script->places);
+}
+
 ScriptResult script_read_slowly(Script *script, Text text, Dialect dialect)
 {
-    Reading reading = {.script = script, .cache = shape_cache_new(SIZE_MAX)};
-    ScriptResult result = read_text(&reading, text, dialect);
-    shape_cache_free(reading.cache);
-    stack_free(&reading.stack);
-    buffer_free(&script->scratch);
-    buffer_free(&script->places);
-    return result;
+    SlowRead call = {.script = script, .text = text, .dialect = dialect};
+    if (parser_thread_run(read_slowly, &call))
+        return call.result;
+    script_clear(script);
+    return SCRIPT_NO_MEMORY;
 }
 
 void script_share_shapes(Script *script, ShapeCache *cache)

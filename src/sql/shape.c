@@ -8,9 +8,6 @@
 enum {
     LONGEST_TEXT = 8 << 10,
     ATTACHMENT_ALLOWANCE = 1 << 10,
-    /* The parser can recurse once for each word, with frames of about 130 bytes. */
-    STACK_PER_WORD = 256,
-    STACK_FOR_ANALYSIS = 8 << 20,
 };
 
 typedef struct Entry {
@@ -36,12 +33,6 @@ ShapeKey shape_key_of(const Neutral *neutral)
 {
     XXH128_hash_t hash = XXH3_128bits(neutral->text.data, neutral->text.length);
     return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated ? 2 : 0), hash.high64};
-}
-
-size_t shape_stack_size(const Neutral *neutral)
-{
-    size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
-    return STACK_FOR_ANALYSIS + (cost > SHAPE_COST_LIMIT ? 0 : cost / COST_OF_A_WORD * STACK_PER_WORD);
 }
 
 ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape)

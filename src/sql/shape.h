@@ -7,13 +7,15 @@
 /* Of neutral_parse_cost(). A costlier statement is unreadable. */
 enum { SHAPE_COST_LIMIT = 2 << 20 };
 
+/* The stack that shape_new() may need, in whole pages. The parser can recurse once for each word, with frames of about
+ * 130 bytes, and the analysis is given 8 MB. */
+enum { SHAPE_STACK_SIZE = (SHAPE_COST_LIMIT / COST_OF_A_WORD * 256 / (1 << 20) + 1 + 8) << 20 };
+
 typedef struct {
     uint64_t id, check;
 } ShapeKey;
 
 ShapeKey shape_key_of(const Neutral *neutral);
-/* The stack that shape_new() may need. */
-size_t shape_stack_size(const Neutral *neutral);
 /* Parses it. Only with `is_quick` can that be too slow. */
 MUST_CHECK ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape);
 

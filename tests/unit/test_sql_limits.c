@@ -1,8 +1,12 @@
 /* The cache, and texts that are large, deep or costly. */
+#include "sql/parser_thread.h"
+#include "sql/shape.h"
 #include "tests/support/basics.h"
 #include "tests/unit/sql_kit.h"
 
+#include <limits.h>
 #include <pthread.h>
+#include <stdlib.h>
 
 static ShapeCache *cache;
 static Script script;
@@ -153,24 +157,52 @@ static void what_is_too_deep_or_costly_is_unreadable(void **state)
                      STATEMENT_UNREADABLE);
 }
 
-static void *read_deep_sum(void *result)
+static void *read_text_slowly(void *result)
 {
     *(ScriptResult *)result = script_read_slowly(&script, buffer_text(&text), (Dialect){0});
     return NULL;
 }
 
-static void the_slow_path_needs_little_stack(void **state)
+static ScriptResult read_from_small_thread(void)
 {
-    build("SELECT a", "+a", "", "", 20000);
     ScriptResult result = SCRIPT_NO_MEMORY;
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, 256 << 10);
-    assert_int_equal(pthread_create(&thread, &attributes, read_deep_sum, &result), 0);
+    assert_int_equal(pthread_create(&thread, &attributes, read_text_slowly, &result), 0);
     pthread_join(thread, NULL);
     pthread_attr_destroy(&attributes);
-    assert_int_equal(result, SCRIPT_READ);
+    return result;
+}
+
+static void the_deepest_text_that_is_parsed_needs_little_of_the_callers_stack(void **state)
+{
+    build("SELECT a", "+a", "", "", SHAPE_COST_LIMIT / COST_OF_A_WORD / 2 - 2);
+    assert_int_equal(read_from_small_thread(), SCRIPT_READ);
+    assert_int_equal(script.statements->shape->facts->kind, STATEMENT_UNREADABLE);
+}
+
+static void slow_reads_use_up_no_thread_local_keys(void **state)
+{
+    build("SELECT a", "", "", "", 0);
+    for (int round = 0; round <= PTHREAD_KEYS_MAX; round++)
+        assert_int_equal(read_from_small_thread(), SCRIPT_READ);
+    pthread_key_t key;
+    assert_int_equal(pthread_key_create(&key, NULL), 0);
+    pthread_key_delete(key);
+}
+
+static void allocate(void *fails)
+{
+    alloc_fail_nth(*(bool *)fails);
+    free(alloc_plain(1));
+}
+
+static void a_failed_allocation_on_a_parser_thread_fails_that_call_alone(void **state)
+{
+    assert_false(parser_thread_run(allocate, &(bool){true}));
+    assert_true(parser_thread_run(allocate, &(bool){false}));
 }
 
 static void a_failed_allocation_leaves_no_wrong_shape(void **state)
@@ -204,7 +236,9 @@ int main(void)
         TEST(long_lists_and_scripts_are_read),
         TEST(ordinary_depth_is_read),
         TEST(what_is_too_deep_or_costly_is_unreadable),
-        TEST(the_slow_path_needs_little_stack),
+        TEST(the_deepest_text_that_is_parsed_needs_little_of_the_callers_stack),
+        TEST(slow_reads_use_up_no_thread_local_keys),
+        TEST(a_failed_allocation_on_a_parser_thread_fails_that_call_alone),
         TEST(a_failed_allocation_leaves_no_wrong_shape),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
