@@ -5,12 +5,13 @@
 #include "proxy/net/notice.h"
 #include "proxy/upstream/startup.h"
 #include "proxy/worker/relay.h"
+#include "wire/framer.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    MAX_MESSAGE_SIZE = 65535 + 4,  /* PostgreSQL's limit on a token, and the length word */
+    MAX_BODY_SIZE = 65535,         /* PostgreSQL's limit on a token */
     DRAIN_GRACE = 2 * 1000 * 1000, /* for a login that is under way when the worker begins to drain */
 };
 
@@ -89,25 +90,21 @@ bool login_collect(Connection *connection, Text input)
     return !connection->is_closed;
 }
 
-typedef struct {
-    enum { MESSAGE_INCOMPLETE, MESSAGE_WHOLE, MESSAGE_INVALID } state;
-    char type;
-    Text body;
-} Message;
-
-static Message first_message(const Buffer *input)
+/* The framer only borrows the input: what it held itself would be freed without being wiped. The type is known from the
+ * first byte on. */
+static FrameResult first_message(const Buffer *input, Message *message)
 {
-    WireReader reader = wire_reader(buffer_text(input));
-    Message message = {.type = wire_read_char(&reader)};
-    uint32_t length = wire_read_u32(&reader);
-    if (reader.failed)
-        return message;
-    message.body = wire_read_bytes(&reader, length - sizeof length);
-    if (length < sizeof length || length > MAX_MESSAGE_SIZE)
-        message.state = MESSAGE_INVALID;
-    else if (!reader.failed)
-        message.state = MESSAGE_WHOLE;
-    return message;
+    Framer framer = {0};
+    framer_feed(&framer, buffer_text(input));
+    *message = (Message){0};
+    if (input->length)
+        message->type = input->data[0];
+    FrameResult result = framer_next(&framer, NULL, message);
+    if (result != FRAME_READY)
+        return result;
+    if (message->size > MAX_BODY_SIZE)
+        return FRAME_MALFORMED;
+    return framer_collect(&framer, message, MAX_BODY_SIZE) ? FRAME_READY : FRAME_INCOMPLETE;
 }
 
 static void begin_relay(Connection *connection)
@@ -146,17 +143,18 @@ static bool settle(Connection *connection)
 static bool pass_answer(Connection *connection)
 {
     Login *login = connection->login;
-    Message message = first_message(&login->from_client);
+    Message message;
+    FrameResult result = first_message(&login->from_client, &message);
     bool is_wanted = authentication_wants(&login->authentication, message.type);
     /* What comes early stays in the socket, so that a client costs little until it has logged in. */
     channel_pause(connection->client, login->from_client.length && !is_wanted);
-    if (!is_wanted || message.state == MESSAGE_INCOMPLETE)
+    if (!is_wanted || result == FRAME_INCOMPLETE)
         return true;
     if (message.type == 'X') {
         connection_close(connection);
         return false;
     }
-    if (message.state == MESSAGE_INVALID)
+    if (result == FRAME_MALFORMED)
         login->authentication.refusal = &too_long;
     else
         authentication_from_client(&login->authentication, message.type, message.body);
@@ -239,9 +237,9 @@ static void on_server_input(void *owner, Text input)
         login_refuse(connection, &refusal_out_of_memory);
         return;
     }
-    for (Message message = first_message(pending); message.state != MESSAGE_INCOMPLETE;
-         message = first_message(pending)) {
-        if (message.state == MESSAGE_INVALID || !message.type || !strchr("RENv", message.type)) {
+    Message message;
+    for (FrameResult result; (result = first_message(pending, &message)) != FRAME_INCOMPLETE;) {
+        if (result == FRAME_MALFORMED || !message.type || !strchr("RENv", message.type)) {
             on_upstream_failure(connection, "it does not answer as PostgreSQL");
             return;
         }
