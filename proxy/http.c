@@ -2,125 +2,93 @@
 
 #include "base/hash.h"
 
-#include <http_parser.h>
+#include <microhttpd.h>
 #include <stdlib.h>
 
-enum { MAX_EXCHANGES = 64, MAX_REQUEST_SIZE = 16 << 10, REQUEST_TIMEOUT_MS = 10 * 1000 };
+enum { MAX_PEERS = 64, MAX_REQUEST_SIZE = 16 << 10, IDLE_SECONDS = 10 };
 
-typedef struct Exchange {
-    struct Exchange *prev, *next;
-    HttpServer *server;
-    Channel *channel;
-    uv_timer_t timer;
-    http_parser parser;
-    Buffer target;
-    size_t size;
-    bool is_complete;
-} Exchange;
+typedef struct HttpPeer {
+    struct HttpPeer *prev, *next;
+    int fd;
+} HttpPeer;
 
-static void on_timer_closed(uv_handle_t *handle)
+struct HttpServer {
+    struct MHD_Daemon *daemon;
+    HttpResponder *respond;
+    void *owner;
+    HttpPeer *peers; /* the newest first */
+};
+
+static enum MHD_Result send_response(struct MHD_Connection *connection, unsigned status, const Buffer *body)
 {
-    Exchange *exchange = handle->data;
-    buffer_free(&exchange->target);
-    free(exchange);
+    struct MHD_Response *response =
+        body->failed ? NULL : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_COPY);
+    if (!response)
+        return MHD_NO;
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
 }
 
-static void close_exchange(Exchange *exchange)
+static enum MHD_Result on_request(void *data, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *version, const char *upload, size_t *upload_size, void **context)
 {
-    DL_DELETE(exchange->server->exchanges, exchange);
-    exchange->server->exchange_count--;
-    channel_close(exchange->channel);
-    uv_close((uv_handle_t *)&exchange->timer, on_timer_closed);
-}
-
-static int make_body(const Exchange *exchange, Buffer *body)
-{
-    struct http_parser_url url = {0};
-    Text target = buffer_text(&exchange->target);
-    if (!exchange->is_complete || http_parser_parse_url(target.data, target.length, 0, &url) != 0)
-        return HTTP_STATUS_BAD_REQUEST;
-    if (exchange->parser.method != HTTP_GET && exchange->parser.method != HTTP_HEAD)
-        return HTTP_STATUS_METHOD_NOT_ALLOWED;
-    size_t start = url.field_data[UF_PATH].off;
-    Text path = text_slice(target, start, start + url.field_data[UF_PATH].len);
-    return exchange->server->respond(exchange->server->owner, path, body);
-}
-
-static void respond(Exchange *exchange)
-{
+    (void)version, (void)upload, (void)upload_size, (void)context;
+    HttpServer *server = data;
     Buffer body = {0};
-    Buffer response = {0};
-    int status = make_body(exchange, &body);
-    buffer_printf(&response,
-                  "HTTP/1.1 %d %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\nContent-Length: %zu\r\n"
-                  "Allow: GET, HEAD\r\nConnection: close\r\n\r\n",
-                  status, http_status_str((enum http_status)status), body.length);
-    if (exchange->parser.method != HTTP_HEAD)
-        buffer_append_text(&response, buffer_text(&body));
-    response.failed |= body.failed;
+    bool is_read = strcmp(method, MHD_HTTP_METHOD_GET) == 0 || strcmp(method, MHD_HTTP_METHOD_HEAD) == 0;
+    unsigned status = is_read ? server->respond(server->owner, text_of(path), &body) : MHD_HTTP_METHOD_NOT_ALLOWED;
+    enum MHD_Result result = send_response(connection, status, &body);
     buffer_free(&body);
-    channel_send_buffer(exchange->channel, &response);
-    close_exchange(exchange);
+    return result;
 }
 
-static int on_target(http_parser *parser, const char *part, size_t length)
+/* The oldest makes way, so that silent peers can neither lock a probe out nor use up the descriptors. */
+static void on_peer(void *data, struct MHD_Connection *connection, void **context,
+                    enum MHD_ConnectionNotificationCode event)
 {
-    Exchange *exchange = parser->data;
-    buffer_append(&exchange->target, part, length);
-    return exchange->target.failed;
+    HttpServer *server = data;
+    HttpPeer *peer = *context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        DL_DELETE(server->peers, peer);
+        free(peer);
+        return;
+    }
+    *context = peer = ALLOC(HttpPeer);
+    peer->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    DL_PREPEND(server->peers, peer);
+    unsigned count = 0;
+    DL_FOREACH (server->peers, peer) {
+        if (++count > MAX_PEERS)
+            shutdown(peer->fd, SHUT_RDWR);
+    }
 }
 
-static int on_complete(http_parser *parser)
+HttpServer *http_start(HttpResponder *respond, void *owner)
 {
-    Exchange *exchange = parser->data;
-    exchange->is_complete = true;
-    http_parser_pause(parser, 1);
-    return 0;
+    HttpServer *server = ALLOC(HttpServer);
+    *server = (HttpServer){.respond = respond, .owner = owner};
+    server->daemon = MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_NO_LISTEN_SOCKET | MHD_USE_ITC, 0, NULL,
+                                      NULL, on_request, server, MHD_OPTION_NOTIFY_CONNECTION, on_peer, server,
+                                      MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_REQUEST_SIZE,
+                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    if (server->daemon)
+        return server;
+    free(server);
+    return NULL;
 }
 
-static void on_input(void *owner, Text input)
+void http_serve(HttpServer *server, int fd, const Address *peer)
 {
-    static const http_parser_settings settings = {.on_url = on_target, .on_message_complete = on_complete};
-    Exchange *exchange = owner;
-    exchange->size += input.length;
-    if (exchange->size <= MAX_REQUEST_SIZE)
-        http_parser_execute(&exchange->parser, &settings, input.data, input.length);
-    if (exchange->size > MAX_REQUEST_SIZE || exchange->is_complete || exchange->parser.http_errno != HPE_OK)
-        respond(exchange);
+    MHD_add_connection(server->daemon, fd, &peer->any, peer->length);
 }
 
-static void on_gone(void *owner, const char *cause)
+void http_stop(HttpServer *server)
 {
-    (void)cause;
-    close_exchange(owner);
-}
-
-static void on_timeout(uv_timer_t *timer)
-{
-    close_exchange(timer->data);
-}
-
-void http_serve(HttpServer *server, int fd)
-{
-    static const ChannelEvents events = {.on_input = on_input, .on_gone = on_gone};
-    /* The oldest makes way, so that silent peers cannot lock a probe out. */
-    if (server->exchange_count == MAX_EXCHANGES)
-        close_exchange(server->exchanges);
-    Exchange *exchange = ALLOC(Exchange);
-    exchange->server = server;
-    DL_APPEND(server->exchanges, exchange);
-    server->exchange_count++;
-    http_parser_init(&exchange->parser, HTTP_REQUEST);
-    uv_timer_init(server->channels->loop, &exchange->timer);
-    exchange->parser.data = exchange->timer.data = exchange;
-    uv_timer_start(&exchange->timer, on_timeout, REQUEST_TIMEOUT_MS, 0);
-    exchange->channel = channel_adopt(server->channels, fd, &events, exchange);
-    if (!exchange->channel)
-        close_exchange(exchange);
-}
-
-void http_close_all(HttpServer *server)
-{
-    while (server->exchanges)
-        close_exchange(server->exchanges);
+    if (server)
+        MHD_stop_daemon(server->daemon);
+    free(server);
 }

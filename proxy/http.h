@@ -1,21 +1,19 @@
-/* A small HTTP server for probes and metrics: one GET or HEAD per connection. */
+/* Answers GET and HEAD with plain text, one request for each connection, on a thread of libmicrohttpd's. */
 #ifndef LOCKGATE_PROXY_HTTP_H
 #define LOCKGATE_PROXY_HTTP_H
 
-#include "proxy/net/channel.h"
+#include "proxy/net/address.h"
 
-typedef struct {
-    ChannelHost *channels;
-    /* Appends the body for a path, and gives the status. */
-    int (*respond)(void *owner, Text path, Buffer *body);
-    void *owner;
-    struct Exchange *exchanges;
-    unsigned exchange_count;
-} HttpServer;
+typedef struct HttpServer HttpServer;
 
+/* Appends the body for a path, and gives the status. */
+typedef unsigned HttpResponder(void *owner, Text path, Buffer *body);
+
+/* NULL if the system has no room for it. */
+MUST_CHECK HttpServer *http_start(HttpResponder *respond, void *owner);
 /* Takes over the socket. */
-void http_serve(HttpServer *server, int fd);
-/* Drops those who have not finished their request. */
-void http_close_all(HttpServer *server);
+void http_serve(HttpServer *server, int fd, const Address *peer);
+/* Drops those who have not finished their request, and waits for the thread. NULL is fine. */
+void http_stop(HttpServer *server);
 
 #endif

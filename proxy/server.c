@@ -4,8 +4,9 @@
 #include "proxy/http.h"
 #include "proxy/metrics.h"
 #include "proxy/net/listener.h"
+#include "proxy/upstream/startup.h"
 
-#include <http_parser.h>
+#include <microhttpd.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -35,8 +36,7 @@ struct Server {
     FindingSink *sink;
     size_t next_worker;
     Listener *listener, *metrics_listener;
-    HttpServer http;
-    ChannelHost channels;
+    HttpServer *http;
 };
 
 ServerOptions server_default_options(void)
@@ -57,7 +57,8 @@ static void turn_away(Server *server, int fd, const Address *peer, const Refusal
     refusal_put_error(refusal, &error);
     refusal_record(refusal, server->sink, peer, (Finding){.action = ACTION_TERMINATED});
     send(fd, error.data, error.length, MSG_NOSIGNAL);
-    recv(fd, server->channels.received, sizeof server->channels.received, 0);
+    char unread[STARTUP_MAX_SIZE]; /* it would turn the close into a reset, which can overtake the error */
+    recv(fd, unread, sizeof unread, 0);
     close(fd);
     buffer_free(&error);
 }
@@ -88,11 +89,11 @@ static void on_client(void *owner, int fd, const Address *peer, bool is_last_des
 /* Even on the last descriptor: the exchange is brief, and a failed probe would have the process killed. */
 static void on_http_client(void *owner, int fd, const Address *peer, bool is_last_descriptor)
 {
-    (void)peer, (void)is_last_descriptor;
-    http_serve(owner, fd);
+    (void)is_last_descriptor;
+    http_serve(owner, fd, peer);
 }
 
-static int respond(void *owner, Text path, Buffer *body)
+static unsigned respond(void *owner, Text path, Buffer *body)
 {
     Server *server = owner;
     bool is_draining = atomic_load(&server->drain_deadline) != 0;
@@ -100,15 +101,15 @@ static int respond(void *owner, Text path, Buffer *body)
         metrics_append(&(MetricsSource){server->workers, server->worker_count, &server->shared, server->audit,
                                         is_draining, atomic_load(&server->has_reload_failed)},
                        body);
-        return HTTP_STATUS_OK;
+        return MHD_HTTP_OK;
     }
     if (!text_is(path, "/healthz") && !text_is(path, "/readyz")) {
         buffer_append_string(body, "try /metrics, /healthz or /readyz\n");
-        return HTTP_STATUS_NOT_FOUND;
+        return MHD_HTTP_NOT_FOUND;
     }
     bool is_failing = is_draining && text_is(path, "/readyz");
     buffer_append_string(body, is_failing ? "draining\n" : "ok\n");
-    return is_failing ? HTTP_STATUS_SERVICE_UNAVAILABLE : HTTP_STATUS_OK;
+    return is_failing ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK;
 }
 
 /* Begins or shortens the drain, and at the stop closes all that keeps the loop running. */
@@ -124,7 +125,8 @@ static void on_bell(uv_async_t *bell)
         return;
     listener_close(server->metrics_listener);
     server->metrics_listener = NULL;
-    http_close_all(&server->http);
+    http_stop(server->http);
+    server->http = NULL;
     uv_stop(&server->loop);
 }
 
@@ -173,7 +175,12 @@ static bool open_listeners(Server *server, Buffer *error)
 {
     const ServerOptions *options = &server->shared.options;
     if (options->metrics_listen) {
-        ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, &server->http};
+        server->http = http_start(respond, server);
+        if (!server->http) {
+            buffer_printf(error, "cannot serve metrics: %s", strerror(errno));
+            return false;
+        }
+        ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, server->http};
         server->metrics_listener = listener_open(options->metrics_listen, DEFAULT_METRICS_PORT, &for_metrics, error);
         if (!server->metrics_listener)
             return false;
@@ -214,9 +221,6 @@ static void set_up(Server *server, const ServerOptions *options, const Rules *ru
     settings_set_rules(&server->settings, rules);
     server->audit = audit;
     server->sink = audit_log_new_sink(audit);
-    server->channels.loop = &server->loop;
-    server->channels.budget = &server->shared.budget;
-    server->http = (HttpServer){.channels = &server->channels, .respond = respond, .owner = server};
     uv_async_init(&server->loop, &server->bell, on_bell);
     server->bell.data = server;
 }

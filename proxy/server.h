@@ -1,5 +1,5 @@
-/* The proxy as a whole, on threads of its own: one that accepts clients and answers HTTP, and the workers that relay.
- * Those threads block every signal. Call these functions from one thread at a time.
+/* The proxy as a whole, on threads of its own: one that accepts clients, one that answers HTTP, and the workers that
+ * relay. Those threads block every signal. Call these functions from one thread at a time.
  *
  *     server_start -> server_reload* -> server_drain* -> server_stop
  *

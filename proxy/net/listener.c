@@ -44,7 +44,7 @@ static bool accept_one(Listener *listener)
     }
     int failure = errno;
     if (listener->address.any.sa_family == AF_UNIX)
-        peer = (Address){.local = {.sun_family = AF_UNIX}};
+        peer = (Address){.local = {.sun_family = AF_UNIX}, .length = sizeof peer.local};
     if (fd >= 0)
         listener->options.on_accept(listener->options.owner, fd, &peer, uses_spare);
     if (uses_spare)

@@ -125,11 +125,26 @@ static void http_answers_what_it_knows_and_refuses_the_rest(void **state)
     assert_contains(get("/readyz?verbose"), "\r\n\r\nok\n");
     assert_lacks(http("HEAD /readyz HTTP/1.0\r\n\r\n"), "ok\n");
     assert_contains(get("/other"), "HTTP/1.1 404");
-    assert_contains(http("DELETE /metrics HTTP/1.1\r\n\r\n"), "HTTP/1.1 405");
-    assert_contains(http("nonsense\r\n\r\n"), "HTTP/1.1 400");
-    assert_contains(get(formatted("/%020000d", 0)), "HTTP/1.1 400");
+    assert_contains(http("DELETE /metrics HTTP/1.0\r\n\r\n"), "HTTP/1.1 405");
+    assert_contains(http("GET /healthz nonsense\r\n\r\n"), "HTTP/1.1 400");
+    assert_contains(get(formatted("/%020000d", 0)), "HTTP/1.1 414");
     lockgate_stop(&proxy);
     raw_close(&silent);
+}
+
+static void silent_peers_make_way_for_a_probe(void **state)
+{
+    Lockgate proxy = start(NULL, "");
+    RawClient silent[100];
+    FOR_EACH (peer, silent, COUNT_OF(silent))
+        *peer = raw_open(metrics_port);
+    assert_contains(get("/healthz"), "HTTP/1.1 200 OK");
+    assert_int_equal(raw_read_bytes(&silent[0], 1).length, 0);
+    buffer_append_string(&silent[99].out, "GET /healthz HTTP/1.0\r\n\r\n");
+    assert_contains(kept(raw_read_bytes(&silent[99], 1000)), "200 OK");
+    lockgate_stop(&proxy);
+    FOR_EACH (peer, silent, COUNT_OF(silent))
+        raw_close(peer);
 }
 
 static void a_reload_applies_after_the_open_transaction_and_a_bad_file_changes_nothing(void **state)
@@ -308,6 +323,7 @@ int main(void)
         cmocka_unit_test(metrics_count_statements_and_findings_and_keep_names_as_text),
         cmocka_unit_test(the_manual_and_the_alerts_name_the_metrics_that_there_are),
         cmocka_unit_test(http_answers_what_it_knows_and_refuses_the_rest),
+        cmocka_unit_test(silent_peers_make_way_for_a_probe),
         cmocka_unit_test(a_reload_applies_after_the_open_transaction_and_a_bad_file_changes_nothing),
         cmocka_unit_test(a_reload_takes_up_a_new_certificate_and_a_rotated_log),
         cmocka_unit_test(sigterm_ends_idle_sessions_and_lets_a_transaction_commit),
