@@ -45,17 +45,17 @@ static void *work(void *argument)
 {
     Desk *desk = argument;
     Bank *bank = desk->bank;
-    Teller *teller = &desk->teller;
-    for (long turn = 0; (bank->turns ? turn < bank->turns : !bank->is_closing) && !teller->complaint.length; turn++) {
-        long before = teller->tally.committed;
-        teller_play(teller);
-        bank->committed += teller->tally.committed - before;
+    BankClient *client = &desk->client;
+    for (long turn = 0; (bank->turns ? turn < bank->turns : !bank->is_closing) && !client->complaint.length; turn++) {
+        long before = client->tally.committed;
+        bank_client_play(client);
+        bank->committed += client->tally.committed - before;
         usleep(bank->pause_microseconds);
     }
-    if (teller->complaint.length)
+    if (client->complaint.length)
         bank->is_closing = true;
-    FOR_EACH (courier, teller->couriers, COUNT_OF(teller->couriers))
-        courier_close(courier);
+    FOR_EACH (session, client->pool, COUNT_OF(client->pool))
+        client_close(session);
     return NULL;
 }
 
@@ -65,10 +65,10 @@ void bank_open(Bank *bank, PGconn *admin, Dice *dice)
            "TRUNCATE accounts, journal;"
            "INSERT INTO accounts SELECT n, 100 + n, 0 FROM generate_series(1, %d) AS n",
            ACCOUNTS);
-    FOR_EACH (desk, bank->desks, TELLERS) {
+    FOR_EACH (desk, bank->desks, BANK_CLIENTS) {
         desk->bank = bank;
-        desk->teller =
-            (Teller){.branch = bank->branch, .dice = dice_fork(dice), .ticket = (desk - bank->desks) * TICKETS_EACH};
+        desk->client = (BankClient){
+            .branch = bank->branch, .dice = dice_fork(dice), .ticket = (desk - bank->desks) * TICKETS_EACH};
         assert_int_equal(pthread_create(&desk->thread, NULL, work, desk), 0);
     }
 }
@@ -79,36 +79,36 @@ static void add_amounts(Amounts *sum, const Amounts *more)
         sum->of[account] += more->of[account];
 }
 
-static void hand_in(Teller *teller, PGconn *admin, Amounts *books, BankAudit *audit)
+static void hand_in(BankClient *client, PGconn *admin, Amounts *books, BankAudit *audit)
 {
-    add_amounts(books, &teller->books);
-    FOR_EACH (doubt, BUFFER_ITEMS(&teller->doubts, Doubt), BUFFER_COUNT(&teller->doubts, Doubt)) {
+    add_amounts(books, &client->books);
+    FOR_EACH (doubt, BUFFER_ITEMS(&client->doubts, Doubt), BUFFER_COUNT(&client->doubts, Doubt)) {
         audit->doubts++;
         if (atoi(db_run(admin, "SELECT count(*) FROM journal WHERE ticket = %ld", doubt->ticket))) {
             audit->doubts_committed++;
             add_amounts(books, &doubt->amounts);
         }
     }
-    audit->tally.played += teller->tally.played;
-    audit->tally.committed += teller->tally.committed;
-    audit->tally.overwrites += teller->tally.overwrites;
-    audit->tally.failed += teller->tally.failed;
-    audit->vanishings += teller->couriers[0].vanishings + teller->couriers[1].vanishings;
-    if (teller->complaint.length)
-        audit->complaint = kept(buffer_text(&teller->complaint));
-    buffer_free(&teller->doubts);
-    buffer_free(&teller->complaint);
+    audit->tally.played += client->tally.played;
+    audit->tally.committed += client->tally.committed;
+    audit->tally.overwrites += client->tally.overwrites;
+    audit->tally.failed += client->tally.failed;
+    audit->vanishings += client->pool[0].vanishings + client->pool[1].vanishings;
+    if (client->complaint.length)
+        audit->complaint = kept(buffer_text(&client->complaint));
+    buffer_free(&client->doubts);
+    buffer_free(&client->complaint);
 }
 
 void bank_close(Bank *bank, PGconn *admin, BankAudit *audit)
 {
     bank->is_closing = true;
-    FOR_EACH (desk, bank->desks, TELLERS)
+    FOR_EACH (desk, bank->desks, BANK_CLIENTS)
         pthread_join(desk->thread, NULL);
     WAIT_UNTIL(atoi(db_run(admin, "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend'")) == 1);
     Amounts books = {0};
-    FOR_EACH (desk, bank->desks, TELLERS)
-        hand_in(&desk->teller, admin, &books, audit);
+    FOR_EACH (desk, bank->desks, BANK_CLIENTS)
+        hand_in(&desk->client, admin, &books, audit);
     for (int account = 1; account <= ACCOUNTS; account++) {
         long balance = atol(db_run(admin, "SELECT balance FROM accounts WHERE id = %d", account));
         if (balance != books.of[account])

@@ -3,7 +3,7 @@
 #ifndef LOCKGATE_TESTS_CORRECT_PROGRAMS_H
 #define LOCKGATE_TESTS_CORRECT_PROGRAMS_H
 
-#include "tests/integration/courier.h"
+#include "tests/integration/client.h"
 
 typedef enum { ANYWHERE, INSIDE_TRANSACTION, OUTSIDE_TRANSACTION } Place;
 

@@ -12,7 +12,7 @@ static const char *const DATABASES[] = {"direct", "gated"};
 
 typedef struct {
     Dice dice;
-    Courier twins[2];
+    Client twins[2];
     const char *context;    /* for a failure's message */
     bool is_in_transaction; /* if what is waiting to be sent succeeds */
     size_t compared_bytes;
@@ -36,13 +36,13 @@ static void assert_twins_agree(Play *play)
 
 static bool deliver(Play *play)
 {
-    Manner manner = (Manner)dice_roll(&play->dice, MANNER_COUNT);
+    ClientMode mode = (ClientMode)dice_roll(&play->dice, CLIENT_MODE_COUNT);
     bool is_bundling = dice_one_in(&play->dice, 2);
     bool went_well = false;
     FOR_EACH (twin, play->twins, COUNT_OF(play->twins)) {
-        twin->manner = manner;
+        twin->mode = mode;
         twin->is_bundling = is_bundling;
-        went_well = courier_deliver(twin);
+        went_well = client_run(twin);
     }
     assert_twins_agree(play);
     batches++;
@@ -54,7 +54,7 @@ static bool deliver(Play *play)
 static void add(Play *play, const char *sql, const Values *values)
 {
     FOR_EACH (twin, play->twins, COUNT_OF(play->twins))
-        courier_add(twin, sql, values);
+        client_add_template(twin, sql, values);
     if (strncasecmp(sql, "BEGIN", 5) == 0 || strncmp(sql, "START", 5) == 0)
         play->is_in_transaction = true;
     if (strcmp(sql, "COMMIT") == 0 || strcmp(sql, "END") == 0 || strcmp(sql, "ROLLBACK") == 0)
@@ -89,7 +89,7 @@ static void play_program(Play *play, int gated_port)
 {
     const int ports[] = {server.port, gated_port};
     for (int side = DIRECT; side <= GATED; side++)
-        assert_true(courier_connect(&play->twins[side], ports[side], DATABASES[side]));
+        assert_true(client_connect(&play->twins[side], ports[side], formatted("dbname=%s", DATABASES[side])));
     play->compared_bytes = 0;
     play->is_in_transaction = false;
     for (int i = 0; i < PHRASES_IN_A_PROGRAM; i++) {
@@ -104,7 +104,7 @@ static void play_program(Play *play, int gated_port)
         NULL);
     deliver(play);
     FOR_EACH (twin, play->twins, COUNT_OF(play->twins))
-        courier_close(twin);
+        client_close(twin);
 }
 
 static void play_round(unsigned long seed)

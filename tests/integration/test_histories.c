@@ -1,5 +1,5 @@
 /* Random concurrent histories of careless programs, over two instances with random rules. Whatever lockgate lets
- * commit has to show in the balances. A seed fixes the rules and the tellers' dice, but not how their threads
+ * commit has to show in the balances. A seed fixes the rules and the clients' dice, but not how their threads
  * interleave. */
 #include "tests/integration/bank.h"
 #include "tests/support/support.h"

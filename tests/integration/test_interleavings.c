@@ -1,105 +1,188 @@
-/* Plays the files of tests/cases, whose README.md gives their format. Each case is one test, and runs once in each
- * protocol. An argument chooses the cases whose names match it, as in "keys.txt*". */
-#include "tests/integration/actor.h"
+/* Plays the cases of tests/cases. Each is one test, and runs once in each of its modes. An argument chooses the cases
+ * whose names match it, as in "keys.txt*". */
+#include "tests/integration/client.h"
+#include "tests/integration/interleaving.h"
+#include "tests/integration/waiting.h"
 #include "tests/support/support.h"
 
 #include <glob.h>
 #include <stdlib.h>
+#include <unistd.h>
 
-enum { MOST_ACTORS = 8, MOST_CASES = 1024, MOST_LINES = 16384 };
-
-typedef struct {
-    const char *path;
-    int number;
-    const char *who, *text;
-} Line;
+enum { MOST_CLIENTS = 8, POLL_MILLISECONDS = 2, POLLS_AT_REST = 25, POLLS_BLOCKED = 1000, CASES_PER_VACUUM = 16 };
 
 typedef struct {
-    const char *rules, *setup;
-    const Line *lines;
-    size_t line_count;
-} Interleaving;
+    const char *name;
+    ClientMode mode;
+} NamedMode;
+
+typedef struct {
+    const char *name;
+    Client client;
+} NamedClient;
+
+static const NamedMode MODES[] = {
+    {"simple", CLIENT_LITERALS}, {"extended", CLIENT_UNNAMED}, {"prepared", CLIENT_PREPARED_BINARY}};
 
 static Postgres server;
 static PGconn *owner;
-static const char *schema;
+
+/* What is being played. */
+static const Interleaving *interleaving;
+static const NamedMode *mode;
 static Lockgate proxy;
-static Actor actors[MOST_ACTORS];
-static size_t actor_count;
+static NamedClient clients[MOST_CLIENTS];
+static size_t client_count;
 
-static Actor *add_actor(const char *name, Protocol protocol, const char *keywords)
+static _Noreturn void fail_step(const InterleavingStep *step, const char *problem)
 {
-    assert_true(actor_count < MOST_ACTORS);
+    fail_at(interleaving->path, step->line_number, "[%s] %s: %s\n  %s", mode->name, step->who, step->text, problem);
+}
+
+static Client *client_named(const char *name)
+{
+    FOR_EACH (named, clients, client_count)
+        if (strcmp(named->name, name) == 0)
+            return &named->client;
+    assert_true(client_count < MOST_CLIENTS);
+    clients[client_count] = (NamedClient){.name = name};
+    return &clients[client_count++].client;
+}
+
+static void connect_client(const char *name, const char *keywords)
+{
+    Client *client = client_named(name);
     bool is_direct = strcmp(name, "db") == 0;
-    actors[actor_count] = (Actor){.name = name,
-                                  .protocol = is_direct ? PROTOCOL_SIMPLE : protocol,
-                                  .connection = db_connect_with(is_direct ? server.port : proxy.port, keywords),
-                                  .server = owner};
-    return &actors[actor_count++];
+    client->mode = is_direct ? CLIENT_LITERALS : mode->mode;
+    client->converter = owner;
+    if (!client_connect(client, is_direct ? server.port : proxy.port, keywords))
+        FAIL("%s cannot connect: %s", name, PQerrorMessage(client->connection));
 }
 
-static Actor *actor_named(const char *name, Protocol protocol)
+static bool lists(const char *choices, const char *answer)
 {
-    for (size_t i = 0; i < actor_count; i++) {
-        if (strcmp(actors[i].name, name) == 0)
-            return &actors[i];
-    }
-    return add_actor(name, protocol, NULL);
-}
-
-/* The parts before and after the separator; the second is NULL if there is none. */
-static const char *cut(const char *text, const char *separator, const char **rest)
-{
-    const char *found = strstr(text, separator);
-    *rest = found ? found + strlen(separator) : NULL;
-    return found ? kept((Text){text, (size_t)(found - text)}) : text;
-}
-
-static bool is_as_expected(const char *answer, const char *expected)
-{
-    if (!expected)
-        return !strstr(answer, "error ") && strcmp(answer, "waits") != 0 && strcmp(answer, "closed") != 0;
-    while (expected) {
-        if (strcmp(cut(expected, " | ", &expected), answer) == 0)
+    while (choices) {
+        if (strcmp(string_cut(choices, " | ", &choices), answer) == 0)
             return true;
     }
     return false;
 }
 
-static void play_statement(const Line *line, Protocol protocol)
+static bool is_as_expected(const char *answer, const char *expected)
 {
-    static const char *const PROTOCOLS[] = {"simple", "extended", "prepared"};
-    Actor *actor = actor_named(line->who, protocol);
-    const char *expected = NULL;
-    const char *sql = cut(line->text, " => ", &expected);
-    bool resumes = strcmp(sql, "...") == 0;
-    if (!resumes)
-        actor_send(actor, sql);
-    /* A wait that is meant to end in an error can be too short to see, so it is not looked for. */
-    bool may_wait = resumes || (expected && (strstr(expected, "40P01") || strstr(expected, "55P03")));
-    const char *answer = actor_answer(actor, !may_wait);
-    if (!is_as_expected(answer, expected))
-        fail_at(line->path, line->number, "[%s] %s: %s\n  gave: %s\n%s", PROTOCOLS[protocol], line->who, line->text,
-                answer, PQerrorMessage(actor->connection));
+    if (expected)
+        return lists(expected, answer);
+    return strncmp(answer, "error ", strlen("error ")) != 0 && !lists("waits | closed | silent", answer);
 }
 
-static void play_line(const Line *line, Protocol protocol)
+/* True once it is seen to wait, false once it is answered. Nothing shows a wait inside the proxy, so that is inferred:
+ * the proxy and the backend both have nothing to do, at many looks in a row, and yet there is no answer. */
+static bool is_seen_waiting(Client *client)
+{
+    int backend = PQbackendPID(client->connection);
+    int polls_at_rest = 0;
+    for (double deadline = patience_deadline(); !client_poll(client, POLL_MILLISECONDS);) {
+        Waiting waiting = waiting_of_backend(owner, backend);
+        bool is_at_rest =
+            waiting == WAITING_FOR_CLIENT && waiting_is_at_rest(backend) && waiting_is_at_rest(child_pid(proxy.child));
+        polls_at_rest = is_at_rest ? polls_at_rest + 1 : 0;
+        if (waiting == WAITING_FOR_LOCK || waiting == WAITING_IN_SLEEP || polls_at_rest == POLLS_AT_REST)
+            return true;
+        patience_check(__FILE__, __LINE__, deadline, "an answer, or a wait");
+    }
+    return false;
+}
+
+/* A statement that must not wait may still meet a lock that is about to be released. One that stays blocked fails its
+ * case sooner than a timeout would. */
+static bool stays_blocked(Client *client)
+{
+    int polls_blocked = 0;
+    for (double deadline = patience_deadline(); !client_poll(client, POLL_MILLISECONDS);) {
+        bool is_blocked = waiting_of_backend(owner, PQbackendPID(client->connection)) == WAITING_FOR_LOCK;
+        polls_blocked = is_blocked ? polls_blocked + 1 : 0;
+        if (polls_blocked == POLLS_BLOCKED)
+            return true;
+        patience_check(__FILE__, __LINE__, deadline, "an answer");
+    }
+    return false;
+}
+
+static const char *await_answer(Client *client, const char *sql, const char *expected)
+{
+    if (lists(expected, "waits")) {
+        /* A sleep can pass between two looks. If the statement succeeded, it has slept. */
+        if (is_seen_waiting(client) || (strstr(sql, "pg_sleep(") && !*client->sqlstate))
+            return "waits";
+    } else if (expected && (strstr(expected, "40P01") || strstr(expected, "55P03"))) {
+        WAIT_UNTIL(client_poll(client, 1000));
+    } else if (stays_blocked(client)) {
+        return "waits";
+    }
+    return client_answer(client);
+}
+
+static void play_statements(const InterleavingStep *step)
+{
+    Client *client = client_named(step->who);
+    if (!client->connection)
+        connect_client(step->who, NULL);
+    const char *expected = NULL;
+    const char *sql = string_cut(step->text, " => ", &expected);
+    if (strcmp(sql, "...") != 0) {
+        if (client->is_busy)
+            fail_step(step, "its previous statement has had no answer");
+        buffer_clear(&client->transcript);
+        for (const char *rest = sql; rest;)
+            client_add(client, string_cut(rest, " ;; ", &rest));
+        client_send(client);
+    }
+    const char *answer = await_answer(client, sql, expected);
+    if (!is_as_expected(answer, expected))
+        fail_step(step, formatted("gave: %s\n%.2000s", answer, buffer_string(&client->transcript)));
+}
+
+static void disconnect(Client *client)
+{
+    int backend = PQbackendPID(client->connection);
+    bool was_busy = client->is_busy;
+    client_close(client);
+    /* A backend that waits for a lock does not notice that its client has left. */
+    if (!was_busy)
+        WAIT_UNTIL(strcmp(db_run(owner, "SELECT count(*) FROM pg_stat_get_activity(%d)", backend), "0") == 0);
+}
+
+/* The text of an "audit: lacks" or "unaudited:" step, or NULL. */
+static const char *unwanted_text(const InterleavingStep *step)
+{
+    if (strcmp(step->who, "unaudited") == 0)
+        return step->text;
+    const char *rest = NULL;
+    bool is_lack = strcmp(step->who, "audit") == 0 && strcmp(string_cut(step->text, " ", &rest), "lacks") == 0;
+    return is_lack ? rest : NULL;
+}
+
+static void play_step(const InterleavingStep *step)
 {
     const char *rest = NULL;
-    const char *word = cut(line->text, " ", &rest);
-    if (strcmp(line->who, "connect") == 0)
-        add_actor(word, protocol, rest);
-    else if (strcmp(line->who, "audit") == 0)
+    const char *word = string_cut(step->text, " ", &rest);
+    if (strcmp(step->who, "connect") == 0)
+        connect_client(word, rest);
+    else if (strcmp(step->who, "audit") == 0)
         lockgate_wait_for_record(&proxy, word, rest);
-    else if (strcmp(line->who, "unaudited") != 0)
-        play_statement(line, protocol);
+    else if (strcmp(step->who, "sleep") == 0)
+        usleep((useconds_t)(atof(step->text) * 1e6));
+    else if (strcmp(step->text, "disconnect") == 0)
+        disconnect(client_named(step->who));
+    else
+        play_statements(step);
 }
 
-static int clear_stage(void **state)
+static int end_sessions(void **state)
 {
-    while (actor_count)
-        PQfinish(actors[--actor_count].connection);
-    db_run(owner, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    while (client_count)
+        client_close(&clients[--client_count].client);
+    db_run(owner, "SELECT pg_terminate_backend(pid) FROM pg_stat_get_activity(NULL) "
                   "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()");
     Lockgate running = proxy;
     proxy.child = NULL;
@@ -108,73 +191,42 @@ static int clear_stage(void **state)
     return 0;
 }
 
+static void play_in_mode(void)
+{
+    /* A slow machine must not turn a wait into a timeout. */
+    const char *timeouts = strstr(interleaving->rules, "timeouts") ? "" : "timeouts: {lock: 30s}";
+    const char *rules = formatted("%s%s", interleaving->rules, timeouts);
+    db_run(owner, "%s%s", interleaving->schema, interleaving->setup);
+    proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = rules, .flags = "--workers 2"});
+    FOR_EACH (step, interleaving->steps, interleaving->step_count)
+        if (!unwanted_text(step))
+            play_step(step);
+    end_sessions(NULL);
+    FOR_EACH (step, interleaving->steps, interleaving->step_count)
+        if (unwanted_text(step) && strstr(file_contents(proxy.audit_path), unwanted_text(step)))
+            fail_step(step, file_contents(proxy.audit_path));
+}
+
 static void play(void **state)
 {
-    const Interleaving *story = *state;
-    const Line *end = story->lines + story->line_count;
-    /* A slow machine must not turn a wait into a timeout. */
-    const char *rules =
-        formatted("%s%s", story->rules, strstr(story->rules, "timeouts") ? "" : "timeouts: {lock: 30s}");
-    for (Protocol protocol = 0; protocol < PROTOCOL_COUNT; protocol++) {
-        db_run(owner, "%s%s", schema, story->setup);
-        proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = rules, .flags = "--workers 2"});
-        for (const Line *line = story->lines; line < end; line++)
-            play_line(line, protocol);
-        clear_stage(state);
-        for (const Line *line = story->lines; line < end; line++) {
-            if (strcmp(line->who, "unaudited") == 0)
-                assert_lacks(file_contents(proxy.audit_path), line->text);
-        }
-    }
-}
-
-static Line lines[MOST_LINES];
-static Interleaving stories[MOST_CASES];
-static struct CMUnitTest tests[MOST_CASES];
-static size_t line_count, case_count;
-
-static void add_line(Interleaving *story, Line line)
-{
-    assert_non_null(line.text);
-    if (strcmp(line.who, "rules") == 0) {
-        story->rules = formatted("%s%s\n", story->rules, line.text);
-    } else if (strcmp(line.who, "setup") == 0) {
-        story->setup = formatted("%s%s;", story->setup, line.text);
-    } else {
-        assert_true(line_count < MOST_LINES);
-        lines[line_count++] = line;
-        story->line_count++;
-    }
-}
-
-static void read_cases(const char *path)
-{
-    Interleaving common = {.rules = "", .setup = ""};
-    Interleaving *story = &common;
-    const char *rest = file_contents(path);
-    for (int number = 1; rest; number++) {
-        const char *text = cut(rest, "\n", &rest);
-        if (strncmp(text, "== ", 3) == 0) {
-            assert_true(case_count < MOST_CASES);
-            story = &stories[case_count];
-            *story = (Interleaving){common.rules, common.setup, &lines[line_count], 0};
-            const char *name = formatted("%s: %s", strrchr(path, '/') + 1, text + 3);
-            tests[case_count++] = (struct CMUnitTest){name, play, NULL, clear_stage, story};
-        } else if (*text && *text != '#') {
-            Line line = {.path = path, .number = number};
-            line.who = cut(text, ": ", &line.text);
-            add_line(story, line);
-        }
-    }
+    static unsigned played;
+    interleaving = *state;
+    if (PQserverVersion(owner) < interleaving->oldest_server * 10000)
+        skip();
+    /* Each dropped schema leaves dead rows in the catalog, which slow every later case. */
+    if (++played % CASES_PER_VACUUM == 0)
+        db_run(owner, "VACUUM pg_class, pg_attribute, pg_type, pg_depend, pg_constraint, pg_index, pg_trigger");
+    for (mode = MODES; mode < MODES + COUNT_OF(MODES); mode++)
+        if (interleaving_has_mode(interleaving, mode->name))
+            play_in_mode();
 }
 
 /* With the server's own detector this slow, a 40P01 can only be lockgate's. */
 static int start_server(void **state)
 {
-    server = postgres_start((PostgresOptions){.settings = "deadlock_timeout = 1h\nautovacuum = off\n"});
+    server = postgres_start((PostgresOptions){.settings = "deadlock_timeout = 1h"});
     owner = db_connect(server.port);
-    db_run(owner, "CREATE ROLE clerk LOGIN; CREATE ROLE migrator LOGIN SUPERUSER");
-    schema = file_contents("tests/cases/schema.sql");
+    db_run(owner, "%s", file_contents("tests/cases/roles.sql"));
     return 0;
 }
 
@@ -187,12 +239,22 @@ static int leave_server(void **state)
 int main(int argc, char **argv)
 {
     glob_t files;
-    if (glob("tests/cases/*.txt", 0, NULL, &files) != 0)
+    if (glob("tests/cases/{,*/}*.txt", GLOB_BRACE, NULL, &files) != 0)
         FAIL("found no cases: run this from the project's root");
-    for (size_t i = 0; i < files.gl_pathc; i++)
-        read_cases(kept(text_of(files.gl_pathv[i])));
+    Buffer cases = {0};
+    FOR_EACH (path, files.gl_pathv, files.gl_pathc)
+        interleaving_read_file(kept(text_of(*path)), &cases);
     globfree(&files);
+    size_t count = BUFFER_COUNT(&cases, Interleaving);
+    struct CMUnitTest *tests = alloc_zeroed(count * sizeof *tests);
+    for (size_t index = 0; index < count; index++) {
+        Interleaving *one = BUFFER_ITEMS(&cases, Interleaving) + index;
+        tests[index] = (struct CMUnitTest){one->name, play, NULL, end_sessions, one};
+    }
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    return _cmocka_run_group_tests("interleavings", tests, case_count, start_server, leave_server);
+    int failures = _cmocka_run_group_tests("interleavings", tests, count, start_server, leave_server);
+    free(tests);
+    buffer_free(&cases);
+    return failures;
 }

@@ -18,7 +18,7 @@ static void await_commits(const Bank *bank, Lockgate *proxy, long count)
     long goal = bank->committed + count;
     for (double deadline = patience_deadline(); bank->committed < goal && !bank->is_closing;) {
         child_assert_running(proxy->child);
-        patience_spend(__FILE__, __LINE__, deadline, "the tellers to commit");
+        patience_spend(__FILE__, __LINE__, deadline, "the clients to commit");
     }
 }
 

@@ -24,6 +24,13 @@ const char *kept(Text text)
     return copy;
 }
 
+const char *string_cut(const char *text, const char *separator, const char **rest)
+{
+    const char *found = strstr(text, separator);
+    *rest = found ? found + strlen(separator) : NULL;
+    return found ? kept((Text){text, (size_t)(found - text)}) : text;
+}
+
 const char *formatted_list(const char *format, va_list arguments)
 {
     char *text = NULL;
@@ -66,11 +73,17 @@ double patience_deadline(void)
     return seconds_now() + PATIENCE_SECONDS;
 }
 
-void patience_spend(const char *file, int line, double deadline, const char *awaited)
+void patience_check(const char *file, int line, double deadline, const char *awaited)
 {
     if (seconds_now() > deadline)
         fail_at(file, line, "waited in vain for: %s", awaited);
-    usleep(4000);
+}
+
+void patience_spend(const char *file, int line, double deadline, const char *awaited)
+{
+    patience_check(file, line, deadline, awaited);
+    double seconds_waited = seconds_now() - (deadline - PATIENCE_SECONDS);
+    usleep(seconds_waited < 0.02 ? 500 : 4000);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)

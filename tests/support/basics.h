@@ -26,13 +26,17 @@ void check_contains(const char *file, int line, const char *whole, const char *p
     for (double wait_deadline = patience_deadline(); !(condition);) \
     patience_spend(__FILE__, __LINE__, wait_deadline, #condition)
 double patience_deadline(void);
-/* Pauses briefly; past the deadline, fails the test with what it was waiting for. */
+/* Past the deadline, fails the test with what it was waiting for. */
+void patience_check(const char *file, int line, double deadline, const char *awaited);
+/* The same, and then a pause, which is longer the longer the wait has been. */
 void patience_spend(const char *file, int line, double deadline, const char *awaited);
 
 PRINTF_LIKE(1, 2) const char *formatted(const char *format, ...);
 PRINTF_LIKE(1, 0) const char *formatted_list(const char *format, va_list arguments);
 /* A copy that ends in NUL. */
 const char *kept(Text text);
+/* The part before the separator. `rest` is the part after it, or NULL if there is no separator. */
+const char *string_cut(const char *text, const char *separator, const char **rest);
 
 /* Inside a function with the arguments (format, ...), declares the finished string. */
 #define DECLARE_FORMATTED(name, format) \

@@ -1,9 +1,9 @@
-/* A careless bank clerk. It plays random transactions, many of which write back a balance that it read with no lock,
- * or long ago, or on another connection. It keeps books of what was committed. */
-#ifndef LOCKGATE_TESTS_TELLER_H
-#define LOCKGATE_TESTS_TELLER_H
+/* A careless client of a bank. It plays random transactions, many of which write back a balance that it read with no
+ * lock, or long ago, or on another connection. It keeps books of what was committed. */
+#ifndef LOCKGATE_TESTS_BANK_CLIENT_H
+#define LOCKGATE_TESTS_BANK_CLIENT_H
 
-#include "tests/integration/courier.h"
+#include "tests/integration/client.h"
 
 enum { ACCOUNTS = 6, MOST_SAVEPOINTS = 3 };
 /* Every amount is one more than a multiple of this, and so a sum of several is not. */
@@ -27,7 +27,7 @@ typedef struct {
     long failed;
 } Tally;
 
-/* What all the tellers of a history have in common. */
+/* What all the clients of a history have in common. */
 typedef struct {
     int ports[2];
     bool keeps_connection; /* else each transaction, and each statement outside one, borrows either connection */
@@ -38,21 +38,21 @@ typedef struct {
 typedef struct {
     Branch branch;
     Dice dice;
-    long ticket; /* counts up, from where no other teller's gets */
-    Courier couriers[2];
+    long ticket; /* counts up, from where no other client's gets */
+    Client pool[2];
 
     Amounts books;
     Buffer doubts;
     Tally tally;
     Buffer complaint; /* an answer that no history should get */
 
-    Courier *courier;
-    Amounts known; /* each balance as last read, with this teller's commits since */
+    Client *borrowed;
+    Amounts known; /* each balance as last read, with this client's commits since */
     Amounts pending;
     long pending_overwrites;
-} Teller;
+} BankClient;
 
 /* Plays one transaction, or one request with none. */
-void teller_play(Teller *teller);
+void bank_client_play(BankClient *client);
 
 #endif
