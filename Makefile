@@ -28,7 +28,7 @@ SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DLOCKGATE_VERSION='"$(VERSION)"' -Isrc 
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(PACKAGES))) $(CPPFLAGS)
 COMPILE = $(CC) $(SOURCE_FLAGS) $(WARNINGS) -fPIE $(VARIANT_FLAGS) $(CFLAGS)
 LINK = $(CC) -pie -pthread -Wl,-z,relro,-z,now,--as-needed $(VARIANT_FLAGS) $(CFLAGS) $(LDFLAGS)
-LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lpg_query -lm
+LIBRARIES = $(shell pkg-config --libs $(PACKAGES)) -lpg_query -lunistring -lm
 
 objects_of = $(patsubst %.c,$(BUILD)/%.o,$(1))
 programs_of = $(patsubst %.c,$(BUILD)/%,$(wildcard $(1)))

@@ -1,12 +1,12 @@
 #include "proxy/auth/scram.h"
 
+#include "proxy/auth/saslprep.h"
 #include "proxy/auth/secret.h"
 
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <stdlib.h>
-#include <stringprep.h>
 
 enum { KEY_SIZE = SHA256_DIGEST_LENGTH, NONCE_SIZE = 18 };
 
@@ -106,22 +106,10 @@ bool scram_read_challenge(Scram *scram, Text server_first)
     return scram->iterations && decode_base64(&scram->salt, salt);
 }
 
-/* As in PostgreSQL, a password that is ASCII, or that SASLprep rejects, counts as it is. NULL for those. */
-static char *normalize(const char *password)
-{
-    bool is_ascii = true;
-    for (const char *byte = password; *byte; byte++)
-        is_ascii &= (unsigned char)*byte < 0x80;
-    char *normal = NULL;
-    if (is_ascii || stringprep_profile(password, &normal, "SASLprep", STRINGPREP_NO_UNASSIGNED) != STRINGPREP_OK)
-        return NULL;
-    return normal;
-}
-
 void scram_derive_key(Scram *scram)
 {
-    char *normal = normalize(scram->password);
-    const char *password = normal && normal[0] ? normal : scram->password;
+    char *normal = saslprep(scram->password);
+    const char *password = normal ? normal : scram->password;
     scram->has_key = PKCS5_PBKDF2_HMAC(password, (int)strlen(password), (const unsigned char *)scram->salt.data,
                                        (int)scram->salt.length, scram->iterations, EVP_sha256(), KEY_SIZE, scram->key);
     wipe_string(normal);

@@ -89,9 +89,31 @@ static void password_login_works_with_every_method_and_leaves_no_password_behind
 
 static void password_login_normalizes_a_password_as_the_server_does(void **state)
 {
+    const char *passwords[] = {
+        "cafe\u0301\u00ad\u2168", /* composed, dropped, spelt out */
+        "\u00e9\x07",             /* prohibited */
+        "\u2168\xff",             /* not UTF-8 */
+        "\u2168\U0001f600",       /* unassigned in Unicode 3.2 */
+        "a\u200bb",               /* a zero-width space */
+        "\u00ad\u2060",           /* nothing is left */
+        "a\u0340",                /* prohibited only before it is normalized */
+        "\u05d0\u2168\u05d0",     /* both directions */
+        "\u05d0\ufb1d",           /* right-to-left at its end only before it is normalized */
+        "\u05d0\u2122\u05d0",     /* both directions only afterwards */
+        "a\u2135",                /* the same, the other way round */
+        "\U0002f868",             /* normalized otherwise since Unicode 3.2 */
+        "\u1100\u0301\u1161",
+    };
     Lockgate proxy = start("", &own, "--login password");
-    assert_string_equal(log_in(&proxy, "user=accented password=cafe\xcc\x81\xc2\xadIX sslmode=require"), "tls/tls");
-    assert_string_equal(log_in(&proxy, "user=prohibited password=\xc3\xa9\x07 sslmode=require"), "tls/tls");
+    PGconn *admin = db_connect(server.port);
+    FOR_EACH (password, passwords, COUNT_OF(passwords)) {
+        char *verifier = PQencryptPasswordConn(admin, *password, "accented", "scram-sha-256");
+        db_run(admin, "ALTER USER accented PASSWORD '%s'", verifier);
+        PQfreemem(verifier);
+        assert_string_equal(log_in(&proxy, formatted("user=accented password='%s' sslmode=require", *password)),
+                            "tls/tls");
+    }
+    PQfinish(admin);
     lockgate_stop(&proxy);
 }
 
@@ -333,7 +355,7 @@ int main(void)
     own = certificate_make();
     server = postgres_start((PostgresOptions){
         .settings = formatted("listen_addresses = '127.0.0.1,127.0.0.2'\nssl_ca_file = '%s'", own.certificate),
-        .hba = "host all scram,accented,prohibited all scram-sha-256\n"
+        .hba = "host all scram,accented all scram-sha-256\n"
                "host all md5 all md5\n"
                "hostssl all certified all trust clientcert=verify-ca\n"
                "host all clear all password\n"
@@ -341,11 +363,9 @@ int main(void)
                "hostssl all plain_only all reject",
         .tls = true});
     PGconn *db = db_connect(server.port);
-    db_run(db,
-           "CREATE USER scram PASSWORD 'secret'; CREATE USER clear PASSWORD 'secret';"
-           "CREATE USER accented PASSWORD 'caf\xc3\xa9\xe2\x85\xa8'; CREATE USER prohibited PASSWORD '\xc3\xa9\x07';"
-           "CREATE USER tls_only; CREATE USER plain_only; CREATE USER certified;"
-           "SET password_encryption = md5; CREATE USER md5 PASSWORD 'secret'");
+    db_run(db, "CREATE USER scram PASSWORD 'secret'; CREATE USER clear PASSWORD 'secret';"
+               "CREATE USER accented; CREATE USER tls_only; CREATE USER plain_only; CREATE USER certified;"
+               "SET password_encryption = md5; CREATE USER md5 PASSWORD 'secret'");
     PQfinish(db);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
