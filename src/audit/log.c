@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    DEFAULT_FOLD_PERIOD_MS = 10000,
+    DEFAULT_FOLD_PERIOD_MS = 800, /* so that a repeat is in the file within a second */
     DEFAULT_QUEUE_LIMIT = 32 << 20,
     BATCH_RECORDS = 128,
     ROUND_MS = 100,     /* the writer looks at its requests at least this often */
@@ -344,11 +344,6 @@ static bool flush_within(AuditLog *log, uint32_t timeout_ms, bool is_patient)
             return false;
     }
     return true;
-}
-
-bool audit_log_flush(AuditLog *log, uint32_t timeout_ms)
-{
-    return !log->is_started || flush_within(log, timeout_ms, false);
 }
 
 /* The stop record comes after the last repeats and the count of what was dropped. A stream could trickle for hours. */

@@ -1,5 +1,5 @@
 /* The audit log's writing side: findings in, chained JSON Lines out, on a thread of its own. Every function but open
- * and close may be called on any thread, and none but flush and close waits for the disk.
+ * and close may be called on any thread, and none but close waits for the disk.
  *
  *     open -> started -> (new_sink, reloaded, reopen, status, visit_counts)* -> workers end -> close
  *
@@ -22,7 +22,7 @@ typedef struct {
     bool takes_over;
     /* One line for the operator (no newline), from the writer's thread or the caller's. NULL: standard error. */
     void (*say)(const char *message);
-    uint32_t fold_period_ms; /* how often repeats are written; 0 for 10 seconds */
+    uint32_t fold_period_ms; /* how often repeats are written; 0 for within a second */
     size_t queue_limit;      /* bytes of records that may wait; 0 for 32 MiB */
 } AuditOptions;
 
@@ -40,8 +40,6 @@ void audit_log_reloaded(AuditLog *log, const char *rules_digest, const char *fau
 /* After rotation: goes on in the file that now has the name. If that cannot be used it says so, and keeps the old. */
 void audit_log_reopen(AuditLog *log);
 
-/* Waits until all that was given so far, folded repeats too, is written. False if the time ran out. */
-bool audit_log_flush(AuditLog *log, uint32_t timeout_ms);
 /* Writes what is left and the stop record, says the chain's head, and frees the log and its sinks, which no thread may
  * use any more. False if records were still unwritten when the time ran out; it says how many. For a file, the
  * time counts from the last record written. NULL is fine. */

@@ -4,7 +4,7 @@
 
 #include <sys/param.h>
 
-/* Seconds. Repeats are written this often, so narrower bars would show the writing and not the traffic. */
+/* Seconds. Repeats are written in bursts, so much narrower bars would show the writing and not the traffic. */
 enum { NARROWEST = 10 };
 
 /* Each width divides the next, so bars merge exactly. */

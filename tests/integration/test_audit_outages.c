@@ -79,6 +79,20 @@ static void after_a_kill_the_chain_goes_on_and_the_torn_line_is_on_record(void *
     assert_contains(audit_ok("verify --head %s %s", kit_fields(log, "stop", "hash"), log), "OK: 6 records in 1 chain ");
 }
 
+static void repeats_reach_the_file_with_no_stop_and_outlast_a_kill(void **state)
+{
+    const char *log = kit_new_path();
+    Lockgate proxy = serve(log, NULL);
+    PGconn *client = db_connect(proxy.port);
+    for (int count = 0; count < 50; count++)
+        db_run(client, "%s /* lockgate:allow */", blind_write);
+    WAIT_UNTIL(kit_total(log, "unlocked_write") == 50);
+    child_signal(proxy.child, SIGKILL);
+    assert_int_equal(child_wait(proxy.child).status, 128 + SIGKILL);
+    PQfinish(client);
+    assert_contains(audit_ok("verify %s", log), "OK");
+}
+
 static void a_full_disk_stalls_nothing_and_what_is_dropped_is_counted(void **state)
 {
     enum { REFUSALS = 4300 }; /* of 8 KiB each: more than may wait */
@@ -182,6 +196,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(after_a_kill_the_chain_goes_on_and_the_torn_line_is_on_record),
+        cmocka_unit_test(repeats_reach_the_file_with_no_stop_and_outlast_a_kill),
         cmocka_unit_test(a_full_disk_stalls_nothing_and_what_is_dropped_is_counted),
         cmocka_unit_test(require_audit_refuses_guarded_writes_until_the_log_works),
         cmocka_unit_test(standard_output_that_nobody_reads_stalls_nothing),

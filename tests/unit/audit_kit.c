@@ -44,7 +44,15 @@ KitLog kit_open(AuditOptions options)
 
 void kit_flush(const KitLog *kit)
 {
-    assert_true(audit_log_flush(kit->log, KIT_PATIENCE_MS));
+    WAIT_UNTIL(audit_log_status(kit->log).queued == 0);
+}
+
+void kit_rotate(const KitLog *kit, int number)
+{
+    kit_flush(kit);
+    run_ok("mv %s %s.%d", kit->path, kit->path, number);
+    audit_log_reopen(kit->log);
+    WAIT_UNTIL(strstr(file_contents(kit->path), "\"rule\":\"reopen\""));
 }
 
 void kit_close(const KitLog *kit)

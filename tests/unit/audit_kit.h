@@ -16,7 +16,10 @@ typedef struct {
 const char *kit_new_path(void);
 /* Opens and starts it. With no path, it is a new file. */
 KitLog kit_open(AuditOptions options);
+/* Waits until the records in the queue are written. Repeats are not among them before a rotation or the close. */
 void kit_flush(const KitLog *kit);
+/* Renames the file to PATH.NUMBER, and waits until the log goes on in a new one. */
+void kit_rotate(const KitLog *kit, int number);
 void kit_close(const KitLog *kit);
 /* What the logs of this process have said since the last kit_open(). */
 const char *kit_messages(void);

@@ -22,14 +22,6 @@ static void serve_once(const char *path, uint64_t refusals)
     kit_close(&kit);
 }
 
-static void rotate(const KitLog *kit)
-{
-    kit_flush(kit);
-    run_ok("mv %s %s.1", kit->path, kit->path);
-    audit_log_reopen(kit->log);
-    kit_flush(kit);
-}
-
 static void a_restart_continues_the_chain(void **state)
 {
     const char *path = kit_new_path();
@@ -68,7 +60,7 @@ static void rotation_continues_the_chain_and_each_file_verifies_alone(void **sta
 {
     KitLog kit = kit_open((AuditOptions){0});
     kit_refuse(&kit, 2);
-    rotate(&kit);
+    kit_rotate(&kit, 1);
     kit_close(&kit);
     assert_string_equal(kit_fields(kit.path, NULL, "rule"), "reopen stop");
     assert_contains(audit_ok("verify %s %s.1", kit.path, kit.path), "OK: 5 records in 1 chain ");
@@ -103,9 +95,9 @@ static void a_failed_reopen_keeps_the_old_file(void **state)
     kit_flush(&kit);
     run_ok("mv %s %s.1 && mkdir %s", kit.path, kit.path, kit.path);
     audit_log_reopen(kit.log);
+    WAIT_UNTIL(strstr(kit_messages(), "stays in the old file"));
     kit_refuse(&kit, 1);
     kit_close(&kit);
-    assert_contains(kit_messages(), "stays in the old file");
     assert_string_equal(kit_fields(formatted("%s.1", kit.path), NULL, "rule"), "start stale_write stop");
 }
 
@@ -141,7 +133,7 @@ static void a_successor_waits_and_follows_a_rotation(void **state)
     KitLog successor = kit_open((AuditOptions){.path = old.path, .takes_over = true});
     assert_contains(kit_messages(), "records wait in memory");
     kit_add(&successor, 1, (Finding){.rule = RULE_DEADLOCK});
-    rotate(&old);
+    kit_rotate(&old, 1);
     kit_refuse(&old, 1);
     AuditStatus status = audit_log_status(successor.log);
     assert_true(status.is_waiting && !status.is_failing && status.queued == 2);
@@ -167,10 +159,8 @@ static void a_full_disk_drops_counted_records_and_leaves_whole_lines(void **stat
     WAIT_UNTIL(kit.sink->is_failing(kit.sink));
     kit_refuse(&kit, 19950);
     kit_add(&kit, 500, (Finding){.rule = RULE_UNLOCKED_READ});
-    bool was_flushed = audit_log_flush(kit.log, 1);
     AuditStatus status = audit_log_status(kit.log);
     limit_file_size(RLIM_INFINITY);
-    assert_false(was_flushed);
     assert_in_range(status.dropped, 19000, 19999);
     WAIT_UNTIL(!kit.sink->is_failing(kit.sink));
     kit_close(&kit);

@@ -199,9 +199,7 @@ static void an_order_is_written_once_for_each_file(void **state)
     assert_string_equal(kit_fields(kit.path, "order_seen", "count"), "1 1");
     assert_lacks(counts_of(&kit), "order_seen");
 
-    run_ok("mv %s %s.1", kit.path, kit.path);
-    audit_log_reopen(kit.log);
-    kit_flush(&kit);
+    kit_rotate(&kit, 1);
     assert_true(other->repeat(other, UINT64_MAX));
     assert_true(kit.sink->repeat(kit.sink, UINT64_MAX));
     kit_close(&kit);

@@ -103,10 +103,7 @@ static void rotated_files_come_in_any_order_and_a_missing_one_shows(void **state
     KitLog kit = kit_open((AuditOptions){0});
     for (int age = 11; age > 8; age--) {
         kit_refuse(&kit, 2);
-        kit_flush(&kit);
-        run_ok("mv %s %s.%d", kit.path, kit.path, age);
-        audit_log_reopen(kit.log);
-        kit_flush(&kit);
+        kit_rotate(&kit, age);
     }
     kit_close(&kit);
     const char *path = kit.path;
