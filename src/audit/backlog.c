@@ -112,11 +112,14 @@ static size_t entry_size(const QueuedRecord *entry)
     return sizeof *entry + (entry->fold ? entry->fold->size : entry->body.capacity);
 }
 
-static void enqueue(Backlog *backlog, QueuedRecord value)
+static void enqueue(Backlog *backlog, QueuedRecord value, bool goes_first)
 {
     QueuedRecord *entry = ALLOC(QueuedRecord);
     *entry = value;
-    DL_APPEND(backlog->queue, entry);
+    if (goes_first)
+        DL_PREPEND(backlog->queue, entry);
+    else
+        DL_APPEND(backlog->queue, entry);
     backlog->queue_bytes += entry_size(entry);
     if (backlog->queued++ == 0)
         pthread_cond_signal(&backlog->changed);
@@ -129,7 +132,7 @@ static void enqueue_event(Backlog *backlog, const LogEvent *event)
     if (entry.body.failed)
         buffer_free(&entry.body);
     else
-        enqueue(backlog, entry);
+        enqueue(backlog, entry, event->kind == EVENT_REOPEN);
 }
 
 /* False if there is no room. Then the count stays pending. */
@@ -148,10 +151,12 @@ static bool queue_pending(Backlog *backlog, Fold *fold)
         backlog->order_count++;
     }
     fold->entries++;
-    enqueue(backlog, (QueuedRecord){.fold = fold,
-                                    .time_ms = clock_wall_ms(),
-                                    .count = is_order ? 1 : fold->pending,
-                                    .is_repeat = fold->was_queued || fold->pending > 1});
+    enqueue(backlog,
+            (QueuedRecord){.fold = fold,
+                           .time_ms = clock_wall_ms(),
+                           .count = is_order ? 1 : fold->pending,
+                           .is_repeat = fold->was_queued || fold->pending > 1},
+            false);
     fold->was_queued = true;
     fold->pending = 0;
     return true;
@@ -348,11 +353,24 @@ void backlog_forget_orders(Backlog *backlog)
     pthread_mutex_unlock(&backlog->lock);
 }
 
+static bool has_records(const Backlog *backlog)
+{
+    return backlog->queue || backlog->unreported_records;
+}
+
+bool backlog_has_records(Backlog *backlog)
+{
+    pthread_mutex_lock(&backlog->lock);
+    bool has_some = has_records(backlog);
+    pthread_mutex_unlock(&backlog->lock);
+    return has_some;
+}
+
 void backlog_wait(Backlog *backlog, bool wants_entries, int64_t until_ms)
 {
     const struct timespec until = {.tv_sec = until_ms / 1000, .tv_nsec = until_ms % 1000 * 1000000};
     pthread_mutex_lock(&backlog->lock);
-    while (!backlog->is_woken && !(wants_entries && (backlog->queue || backlog->unreported_records)) &&
+    while (!backlog->is_woken && !(wants_entries && has_records(backlog)) &&
            pthread_cond_timedwait(&backlog->changed, &backlog->lock, &until) == 0) {
     }
     backlog->is_woken = false;

@@ -18,7 +18,8 @@ Backlog *backlog_new(size_t queue_limit);
 void backlog_free(Backlog *backlog);
 FindingSink *backlog_new_sink(Backlog *backlog);
 
-/* Events are taken even when the queue is full. */
+/* Events are taken even when the queue is full. EVENT_REOPEN, which only the writer adds, goes ahead of what waits:
+ * readers sort files by the time of their first record. */
 void backlog_add_event(Backlog *backlog, const LogEvent *event);
 /* Queues a record for each key that has had repeats. False if some found no room, and are kept for the next call. */
 bool backlog_queue_repeats(Backlog *backlog);
@@ -28,6 +29,7 @@ void backlog_forget_orders(Backlog *backlog);
 /* For the writer. Waits until there is an entry (if it `wants_entries`), a wake-up, or this steady time. */
 void backlog_wait(Backlog *backlog, bool wants_entries, int64_t until_ms);
 void backlog_wake(Backlog *backlog);
+bool backlog_has_records(Backlog *backlog);
 /* The oldest entries, which stay in the queue until they are popped. Queues the count of dropped records when due. */
 size_t backlog_peek(Backlog *backlog, const QueuedRecord **entries, size_t limit);
 void backlog_pop(Backlog *backlog, size_t count);

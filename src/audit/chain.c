@@ -163,6 +163,17 @@ bool frame_parse(Text line, RecordFrame *frame)
            take_number(&rest, ",\"seq\":", &frame->seq);
 }
 
+bool frame_take_last(Text *lines, RecordFrame *frame)
+{
+    while (lines->length) {
+        Text line = text_last_line(*lines);
+        lines->length -= line.length + (line.length < lines->length);
+        if (frame_parse(line, frame))
+            return true;
+    }
+    return false;
+}
+
 bool frame_could_begin(Text text)
 {
     return !text.length ||

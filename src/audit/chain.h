@@ -3,8 +3,9 @@
  *     {"v":1,"seq":N,BODY[,"key_id":"ID"][,"prev":"64 hex"],"hash":"64 hex"}
  *     `------------------- signed, after the previous hash ---'
  *
- * A process names its key ("none" for plain SHA-256) in its first record, and in the first of each new file. Only the
- * record that opens a file has `prev`: so a file can be checked alone, and cannot lose its beginning unnoticed. */
+ * A process names its key ("none" for plain SHA-256) in its first record, in the first of each new file, and after
+ * another process has written. Only the record that opens a file has `prev`: so a file can be checked alone, and cannot
+ * lose its beginning unnoticed. */
 #ifndef LOCKGATE_AUDIT_CHAIN_H
 #define LOCKGATE_AUDIT_CHAIN_H
 
@@ -45,6 +46,8 @@ typedef struct {
 
 /* Whether a line, without its line end, is framed as a record. */
 MUST_CHECK bool frame_parse(Text line, RecordFrame *frame);
+/* Finds the last record among some lines, and cuts `lines` off before it. False if there is none. */
+MUST_CHECK bool frame_take_last(Text *lines, RecordFrame *frame);
 /* Whether these bytes could be the start of a record. */
 bool frame_could_begin(Text text);
 ChainHead frame_head(const RecordFrame *frame);

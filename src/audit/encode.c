@@ -208,10 +208,8 @@ void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
 {
     Encoder encoder = begin(time_ms, event_name(event->kind), event->has_failed ? ACTION_REFUSED : ACTION_OBSERVED,
                             event->count ? event->count : 1);
-    if (event->kind == EVENT_START) {
+    if (event->kind == EVENT_START)
         put_string(&encoder, "version", LOCKGATE_VERSION);
-        put_number(&encoder, "pid", (uint64_t)getpid());
-    }
     put_string(&encoder, "rules_digest", event->rules_digest);
     if (event->detail)
         put(&encoder, "detail", new_string(&encoder, utf8_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
@@ -220,4 +218,9 @@ void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
         put(&encoder, "fragment", new_string(&encoder, utf8_cut(event->fragment, AUDIT_TEXT_LIMIT)));
     }
     finish(&encoder, out);
+}
+
+void encode_process(Buffer *out)
+{
+    buffer_printf(out, ",\"pid\":%d", (int)getpid());
 }

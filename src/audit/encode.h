@@ -27,5 +27,7 @@ Finding *finding_copy(const Finding *finding, size_t *size);
 /* Both set `out->failed` if memory ran out. Repeats leave out what was true of the first finding alone. */
 void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, bool is_repeat, Buffer *out);
 void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out);
+/* Adds `pid` to the members in `out`. */
+void encode_process(Buffer *out);
 
 #endif

@@ -1,8 +1,8 @@
 #include "audit/log.h"
 
 #include "audit/backlog.h"
+#include "audit/chain_file.h"
 #include "audit/clock.h"
-#include "audit/output.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -18,11 +18,14 @@ enum {
     DEFAULT_FOLD_PERIOD_MS = 800, /* so that a repeat is in the file within a second */
     DEFAULT_QUEUE_LIMIT = 32 << 20,
     BATCH_RECORDS = 128,
-    ROUND_MS = 100,     /* the writer looks at its requests at least this often */
-    SYNC_MS = 500,      /* from a write to its fdatasync() */
-    RETRY_MS = 50,      /* after a failure, and while another process has the lock */
-    PATIENCE_MS = 1000, /* a stream that takes nothing for this long counts as failing */
-    FAREWELL_MS = 500,  /* for the writer to end, once it is told to */
+    ROUND_MS = 100,    /* the writer looks at its requests at least this often */
+    SYNC_MS = 500,     /* from a write to its fdatasync() */
+    RETRY_MS = 50,     /* after a failure, and during a long wait for another process */
+    TURN_RETRY_MS = 1, /* while another process has its turn */
+    YIELD_MS = 3,      /* after a round of nothing but writing, so that another process gets a turn */
+    PATIENCE_MS =
+        1000, /* a stream that takes nothing for this long is failing, and a turn that does not come is a wait */
+    FAREWELL_MS = 500, /* for the writer to end, once it is told to */
 };
 
 struct AuditLog {
@@ -33,12 +36,12 @@ struct AuditLog {
     atomic_bool is_started, wants_reopen, must_end, is_waiting;
     _Atomic uint64_t flushes_asked, flushes_done;
     pthread_mutex_t head_lock;
-    ChainHead head; /* the writer changes it under the lock */
+    ChainHead head; /* the writer's copy of the file's, under the lock */
 
     /* The writer's own. */
-    LogOutput output;
-    Signer *signer;
-    bool is_attached, must_name_key, is_stalled;
+    ChainFile file;
+    bool is_stalled;
+    int64_t waiting_since_ms;           /* for a turn; 0 if the last one came */
     int64_t next_fold_ms, next_sync_ms; /* the latter is 0 while nothing is unsynced */
     Buffer body, lines;
 };
@@ -79,55 +82,40 @@ static void set_stalled(AuditLog *log, int cause)
 
 static void sync_now(AuditLog *log)
 {
-    if (log->next_sync_ms && !output_sync(&log->output))
+    if (log->next_sync_ms && !output_sync(&log->file.output))
         say(log, "the newest audit records may not be on disk: %s", strerror(errno));
     log->next_sync_ms = 0;
 }
 
-/* Goes over to the file that has the name now. The old one stays locked until the new one is, so that a successor
- * that waits for it cannot get in between. */
-static bool switch_file(AuditLog *log, bool may_wait)
+static void record_news(AuditLog *log, TurnNews *news)
 {
-    LogOutput next;
-    Buffer error = {0};
-    bool is_open = output_open(&next, log->options.path, &error);
-    bool is_usable = is_open && (next.is_locked || may_wait);
-    if (is_usable) {
-        sync_now(log);
-        output_close(&log->output);
-        log->output = next;
-        log->is_attached = false;
-    } else {
-        say(log, "%s; the audit log stays in the old file",
-            is_open ? "another process has locked the new audit log" : buffer_string(&error));
-        output_close(&next);
+    if (news->complaint.length)
+        say(log, "%s", buffer_string(&news->complaint));
+    if (news->torn.length)
+        backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_TORN,
+                                                    .detail = "The file ended in an incomplete line.",
+                                                    .fragment = buffer_text(&news->torn)});
+    if (news->is_new_file) {
+        backlog_forget_orders(log->backlog);
+        backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_REOPEN});
     }
-    buffer_free(&error);
-    return is_usable;
+    buffer_free(&news->complaint);
+    buffer_free(&news->torn);
 }
 
-/* Takes up the chain where the file ends, following a predecessor through a rotation. False while that has the lock. */
-static bool attach(AuditLog *log)
+static void note_waiting(AuditLog *log, bool has_turn)
 {
-    while (!log->is_attached) {
-        if (!output_try_lock(&log->output))
-            return false;
-        ChainHead head = log->head;
-        Buffer torn = {0};
-        output_recover(&log->output, &head, &torn);
-        publish_head(log, head);
-        if (torn.length)
-            backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_TORN,
-                                                        .detail = "The file ended in an incomplete line.",
-                                                        .fragment = buffer_text(&torn)});
-        buffer_free(&torn);
-        log->is_attached = log->must_name_key = true;
-        if (output_was_moved(&log->output, log->options.path))
-            switch_file(log, true);
-    }
-    if (atomic_exchange(&log->is_waiting, false))
+    if (has_turn)
+        log->waiting_since_ms = 0;
+    else if (!log->waiting_since_ms)
+        log->waiting_since_ms = clock_steady_ms();
+    bool is_waiting = !has_turn && clock_steady_ms() - log->waiting_since_ms >= PATIENCE_MS;
+    if (atomic_exchange(&log->is_waiting, is_waiting) == is_waiting)
+        return;
+    if (is_waiting)
+        say(log, "another process holds the audit log %s: records wait in memory until it lets go", log->options.path);
+    else
         say(log, "the audit log is free: writing the records that waited");
-    return true;
 }
 
 /* Writes the lines, and gives how many bytes of them stay written. A failure leaves whole lines only: a part of one is
@@ -136,7 +124,7 @@ static size_t send_lines(AuditLog *log, Text lines)
 {
     size_t sent = 0;
     for (int64_t progress_ms = clock_steady_ms(); sent < lines.length && !log->must_end;) {
-        size_t more = output_write(&log->output, text_from(lines, sent));
+        size_t more = output_write(&log->file.output, text_from(lines, sent));
         int cause = errno ? errno : EIO;
         sent += more;
         if (more)
@@ -144,47 +132,36 @@ static size_t send_lines(AuditLog *log, Text lines)
         if (more || (cause == EAGAIN && clock_steady_ms() - progress_ms < PATIENCE_MS))
             continue;
         set_stalled(log, cause);
-        const char *line_end = memrchr(lines.data, '\n', sent);
-        size_t whole = line_end ? (size_t)(line_end - lines.data) + 1 : 0;
-        if (whole == sent || output_take_back(&log->output, sent - whole))
+        size_t whole = sent - text_last_line(text_slice(lines, 0, sent)).length;
+        if (whole == sent || output_take_back(&log->file.output, sent - whole))
             return whole;
         usleep(RETRY_MS * 1000);
     }
     return sent;
 }
 
-static void note_new_file(AuditLog *log)
-{
-    log->must_name_key = true;
-    backlog_forget_orders(log->backlog);
-    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_REOPEN});
-}
+typedef enum { BATCH_WRITTEN, BATCH_NONE, BATCH_NO_TURN, BATCH_FAILED } BatchResult;
 
-static Seal next_seal(const AuditLog *log)
-{
-    return log->output.size == 0 ? SEAL_OPENS_FILE : log->must_name_key ? SEAL_NAMES_KEY : SEAL_PLAIN;
-}
-
-typedef enum { BATCH_WRITTEN, BATCH_NONE, BATCH_FAILED } BatchResult;
-
+/* Within a turn. */
 static BatchResult write_batch(AuditLog *log)
 {
     const QueuedRecord *entries[BATCH_RECORDS];
     size_t count = backlog_peek(log->backlog, entries, BATCH_RECORDS);
     if (!count)
         return BATCH_NONE;
-    if (output_was_cut(&log->output))
-        note_new_file(log);
     struct {
         ChainHead head;
         size_t end;
     } after[BATCH_RECORDS];
-    ChainHead head = log->head;
+    ChainHead head = log->file.head;
     buffer_clear(&log->lines);
     for (size_t at = 0; at < count; at++) {
         buffer_clear(&log->body);
         entry_encode(entries[at], &log->body);
-        chain_seal(log->signer, &head, buffer_text(&log->body), at == 0 ? next_seal(log) : SEAL_PLAIN, &log->lines);
+        Seal seal = at == 0 ? chain_file_next_seal(&log->file) : SEAL_PLAIN;
+        if (seal != SEAL_PLAIN)
+            encode_process(&log->body);
+        chain_seal(log->file.signer, &head, buffer_text(&log->body), seal, &log->lines);
         if (log->body.failed || log->lines.failed) {
             set_stalled(log, ENOMEM);
             return BATCH_FAILED;
@@ -196,9 +173,9 @@ static BatchResult write_batch(AuditLog *log)
     while (written < count && after[written].end <= sent)
         written++;
     if (written) {
-        publish_head(log, after[written - 1].head);
+        chain_file_advance(&log->file, after[written - 1].head);
+        publish_head(log, log->file.head);
         backlog_pop(log->backlog, written);
-        log->must_name_key = false;
         if (!log->next_sync_ms)
             log->next_sync_ms = clock_steady_ms() + SYNC_MS;
     }
@@ -208,8 +185,26 @@ static BatchResult write_batch(AuditLog *log)
     return BATCH_WRITTEN;
 }
 
-/* One round of the writer's work. False if it should pause before the next. */
-static bool work(AuditLog *log)
+static BatchResult take_turn_and_write(AuditLog *log, bool reopens)
+{
+    /* An idle process follows a rotation too, since after the next one it could not find the way. */
+    if (!reopens && !backlog_has_records(log->backlog) && !output_was_moved(&log->file.output, log->options.path))
+        return BATCH_NONE;
+    TurnNews news = {0};
+    bool has_turn = chain_file_take_turn(&log->file, &news);
+    if (has_turn && reopens)
+        chain_file_reopen(&log->file, &news);
+    record_news(log, &news);
+    note_waiting(log, has_turn);
+    if (!has_turn)
+        return BATCH_NO_TURN;
+    BatchResult result = write_batch(log);
+    chain_file_end_turn(&log->file);
+    return result;
+}
+
+/* One round of the writer's work. Gives how its last batch went. */
+static BatchResult work(AuditLog *log)
 {
     uint64_t flushes = log->flushes_asked;
     bool is_flushing = flushes != log->flushes_done, wants_reopen = atomic_exchange(&log->wants_reopen, false);
@@ -221,42 +216,59 @@ static bool work(AuditLog *log)
     }
     BatchResult result;
     do
-        result = write_batch(log);
+        result = take_turn_and_write(log, false);
     while (result == BATCH_WRITTEN && clock_steady_ms() - start_ms < ROUND_MS);
 
-    bool has_switched = wants_reopen && output_was_moved(&log->output, log->options.path) && switch_file(log, false);
-    if (has_switched)
-        note_new_file(log);
-    bool is_flushed = is_flushing && has_all_repeats && result == BATCH_NONE && !has_switched;
+    if (wants_reopen && (result = take_turn_and_write(log, true)) == BATCH_NO_TURN)
+        log->wants_reopen = true;
+    bool is_flushed = is_flushing && has_all_repeats && result == BATCH_NONE;
     if (is_flushed || clock_steady_ms() >= log->next_sync_ms)
         sync_now(log);
     if (is_flushed)
         log->flushes_done = flushes;
-    return result != BATCH_FAILED;
+    return result;
+}
+
+static void pause_for(AuditLog *log, int64_t milliseconds)
+{
+    backlog_wait(log->backlog, false, clock_steady_ms() + milliseconds);
+}
+
+static void wait_for_work(AuditLog *log)
+{
+    bool is_sync_next = log->next_sync_ms && log->next_sync_ms < log->next_fold_ms;
+    if (log->flushes_asked == log->flushes_done)
+        backlog_wait(log->backlog, true, is_sync_next ? log->next_sync_ms : log->next_fold_ms);
 }
 
 static void *run_writer(void *argument)
 {
     AuditLog *log = argument;
+    while (!log->must_end && !log->is_started)
+        pause_for(log, RETRY_MS);
     while (!log->must_end) {
-        bool is_well = log->is_started && attach(log) && work(log);
-        int64_t until_ms = log->next_fold_ms;
-        if (!is_well)
-            until_ms = clock_steady_ms() + RETRY_MS;
-        else if (log->flushes_asked != log->flushes_done)
-            continue;
-        else if (log->next_sync_ms && log->next_sync_ms < until_ms)
-            until_ms = log->next_sync_ms;
-        backlog_wait(log->backlog, is_well, until_ms);
+        switch (work(log)) {
+        case BATCH_NONE:
+            wait_for_work(log);
+            break;
+        case BATCH_WRITTEN:
+            pause_for(log, YIELD_MS);
+            break;
+        case BATCH_NO_TURN:
+            pause_for(log, log->is_waiting ? RETRY_MS : TURN_RETRY_MS);
+            break;
+        case BATCH_FAILED:
+            pause_for(log, RETRY_MS);
+            break;
+        }
     }
     return NULL;
 }
 
 static void free_log(AuditLog *log)
 {
-    output_close(&log->output);
+    chain_file_close(&log->file);
     backlog_free(log->backlog);
-    signer_free(log->signer);
     buffer_free(&log->body);
     buffer_free(&log->lines);
     pthread_mutex_destroy(&log->head_lock);
@@ -266,16 +278,7 @@ static void free_log(AuditLog *log)
 
 static bool start_writer(AuditLog *log, Buffer *error)
 {
-    log->began_on_file = log->output.is_file;
-    log->is_waiting = !log->output.is_locked;
-    if (log->is_waiting && !log->options.takes_over) {
-        buffer_printf(error, "the audit log %s is in use by another lockgate; give each instance a file of its own",
-                      log->options.path);
-        return false;
-    }
-    if (log->is_waiting)
-        say(log, "the audit log %s is still in use: records wait in memory until the other process has stopped",
-            log->options.path);
+    log->began_on_file = log->file.output.is_file;
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
@@ -297,10 +300,9 @@ AuditLog *audit_log_open(const AuditOptions *options, Buffer *error)
     log->backlog = backlog_new(options->queue_limit ? options->queue_limit : DEFAULT_QUEUE_LIMIT);
     log->next_fold_ms = clock_steady_ms() + log->options.fold_period_ms;
     log->head = chain_origin();
-    log->output.fd = -1;
     pthread_mutex_init(&log->head_lock, NULL);
-    log->signer = signer_new(options->key_path, error);
-    if (log->signer && output_open(&log->output, log->options.path, error) && start_writer(log, error))
+    if (chain_file_open(&log->file, log->options.path, options->key_path, options->takes_over, error) &&
+        start_writer(log, error))
         return log;
     free_log(log);
     return NULL;

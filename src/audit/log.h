@@ -17,8 +17,8 @@ enum { AUDIT_HASH_LENGTH = 64 }; /* hex digits */
 typedef struct {
     const char *path;     /* NULL or "-": standard output */
     const char *key_path; /* NULL: the chain is plain SHA-256, not an HMAC */
-    /* Set this only if the process is taking over from one that is about to drain. A file that another process has
-     * locked is then no error: records wait in memory, and are written when that process has closed it. */
+    /* Set this only if the process is taking over from one that is about to drain. A file that another process writes
+     * is then no error: both write the one chain. If their keys differ, records wait until the other has stopped. */
     bool takes_over;
     /* One line for the operator (no newline), from the writer's thread or the caller's. NULL: standard error. */
     void (*say)(const char *message);
@@ -49,7 +49,7 @@ typedef struct {
     uint64_t written, dropped; /* records, by this process */
     uint64_t queued;           /* records that wait */
     bool is_failing;           /* as FindingSink.is_failing */
-    bool is_waiting;           /* for the process before this one to let go of the file */
+    bool is_waiting;           /* for another process to let go of the file */
     uint64_t seq;              /* of the chain's last record; 0 if there is none */
     char head[AUDIT_HASH_LENGTH + 1];
 } AuditStatus;

@@ -1,10 +1,14 @@
 #include "audit/output.h"
 
+#include "audit/chain.h"
+#include "base/hash.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -16,42 +20,31 @@ static off_t current_size(const LogOutput *output)
     return fstat(output->fd, &status) == 0 ? status.st_size : output->size;
 }
 
-static bool read_tail(LogOutput *output, Buffer *tail)
+bool output_read_news(LogOutput *output, Buffer *news)
 {
-    output->size = current_size(output);
-    size_t size = output->size < TAIL_SIZE ? (size_t)output->size : TAIL_SIZE;
-    void *place = size ? buffer_extend(tail, size) : NULL;
-    return !size || (place && pread(output->fd, place, size, output->size - (off_t)size) == (ssize_t)size);
-}
-
-static Text last_line(Text text)
-{
-    const char *end = text.data ? memrchr(text.data, '\n', text.length) : NULL;
-    return end ? text_from(text, (size_t)(end - text.data) + 1) : text;
-}
-
-static bool find_last_record(Text text, RecordFrame *frame)
-{
-    while (text.length) {
-        Text line = last_line(text);
-        if (frame_parse(line, frame))
-            return true;
-        text.length -= line.length + (line.length < text.length);
-    }
-    return false;
+    off_t end = output->is_file ? current_size(output) : 0;
+    if (end <= output->size)
+        return true;
+    size_t size = (size_t)MIN(end - output->size, TAIL_SIZE);
+    void *place = buffer_extend(news, size);
+    if (!place || pread(output->fd, place, size, end - (off_t)size) != (ssize_t)size)
+        return false;
+    output->size = end;
+    return true;
 }
 
 /* A mistyped path must not get records appended, its mode changed or its last line taken. Gives the fault, or NULL. */
-static const char *claim_file(LogOutput *output)
+static const char *claim_file(const LogOutput *output)
 {
+    LogOutput peeking = *output;
     Buffer tail = {0};
     RecordFrame frame;
     const char *fault = NULL;
-    if (!read_tail(output, &tail))
+    if (!output_read_news(&peeking, &tail))
         fault = "its end cannot be read";
     /* A power failure can leave a new file full of zeroes. */
     else if (tail.data && tail.data[0] && !frame_could_begin(buffer_text(&tail)) &&
-             !find_last_record(buffer_text(&tail), &frame))
+             !frame_take_last(&(Text){tail.data, tail.length}, &frame))
         fault = "it holds something other than audit records; name a new file";
     buffer_free(&tail);
     struct stat status;
@@ -66,10 +59,8 @@ bool output_open(LogOutput *output, const char *path, Buffer *error)
     bool is_file = path && (stat(path, &status) != 0 || S_ISREG(status.st_mode));
     int flags = O_CLOEXEC | O_NOCTTY | O_APPEND | (is_file ? O_RDWR | O_CREAT : O_WRONLY | O_NONBLOCK);
     int fd = path ? open(path, flags, OWNER_ONLY) : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    *output = (LogOutput){.fd = fd, .is_file = is_file, .is_locked = !is_file};
+    *output = (LogOutput){.fd = fd, .is_file = is_file};
     const char *fault = fd < 0 ? strerror(errno) : NULL;
-    if (!fault && !output_try_lock(output) && errno != EWOULDBLOCK)
-        fault = "its file system cannot lock it";
     if (!fault && is_file)
         fault = claim_file(output);
     if (!fault)
@@ -88,8 +79,34 @@ void output_close(LogOutput *output)
 
 bool output_try_lock(LogOutput *output)
 {
-    output->is_locked = output->is_locked || flock(output->fd, LOCK_EX | LOCK_NB) == 0;
-    return output->is_locked;
+    return !output->is_file || flock(output->fd, LOCK_EX | LOCK_NB) == 0;
+}
+
+void output_unlock(LogOutput *output)
+{
+    if (output->is_file)
+        (void)flock(output->fd, LOCK_UN);
+}
+
+static off_t place_of_mark(const char *key_id)
+{
+    enum { BITS = sizeof(off_t) * CHAR_BIT - 2 }; /* well short of the largest offset */
+    return (off_t)(hash_string(0, key_id) >> (64 - BITS));
+}
+
+/* All writers of a file have one key, so any mark speaks for them all. */
+OtherWriters output_other_writers(const LogOutput *output, const char *key_id)
+{
+    struct flock any = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+    if (!output->is_file || fcntl(output->fd, F_OFD_GETLK, &any) != 0 || any.l_type == F_UNLCK)
+        return WRITERS_NONE;
+    return any.l_start == place_of_mark(key_id) ? WRITERS_SAME_KEY : WRITERS_OTHER_KEY;
+}
+
+bool output_mark_writer(LogOutput *output, const char *key_id)
+{
+    struct flock mark = {.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = place_of_mark(key_id), .l_len = 1};
+    return !output->is_file || fcntl(output->fd, F_OFD_SETLK, &mark) == 0;
 }
 
 bool output_was_moved(const LogOutput *output, const char *path)
@@ -101,27 +118,10 @@ bool output_was_moved(const LogOutput *output, const char *path)
 
 bool output_was_cut(LogOutput *output)
 {
-    off_t expected = output->size;
-    if (output->is_file)
-        output->size = current_size(output);
-    return output->size < expected;
-}
-
-void output_recover(LogOutput *output, ChainHead *head, Buffer *torn)
-{
-    Buffer tail = {0};
-    if (output->is_file && read_tail(output, &tail)) {
-        RecordFrame frame;
-        if (find_last_record(buffer_text(&tail), &frame))
-            *head = frame_head(&frame);
-        Text unended = last_line(buffer_text(&tail));
-        bool is_torn = unended.length && !frame_parse(unended, &frame);
-        if (is_torn)
-            buffer_append_text(torn, unended);
-        if (unended.length && !(is_torn && output_take_back(output, unended.length)))
-            output_write(output, text_of("\n"));
-    }
-    buffer_free(&tail);
+    bool was_cut = output->is_file && current_size(output) < output->size;
+    if (was_cut)
+        output->size = 0;
+    return was_cut;
 }
 
 /* Standard output is shared with other processes, so it cannot be made non-blocking. A pipe that polls as writable
@@ -134,7 +134,7 @@ static size_t stream_room(const LogOutput *output, Text bytes)
         return 0;
     if (bytes.length <= PIPE_BUF)
         return bytes.length;
-    size_t unended = last_line(text_slice(bytes, 0, PIPE_BUF)).length;
+    size_t unended = text_last_line(text_slice(bytes, 0, PIPE_BUF)).length;
     return unended < PIPE_BUF ? PIPE_BUF - unended : PIPE_BUF;
 }
 
@@ -150,7 +150,8 @@ size_t output_write(LogOutput *output, Text bytes)
 
 bool output_take_back(LogOutput *output, size_t size)
 {
-    if (!output->is_file || output_was_cut(output) || ftruncate(output->fd, output->size - (off_t)size) != 0)
+    if (!output->is_file || current_size(output) != output->size ||
+        ftruncate(output->fd, output->size - (off_t)size) != 0)
         return false;
     output->size -= (off_t)size;
     return true;

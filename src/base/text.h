@@ -43,6 +43,13 @@ static inline Text text_from(Text text, size_t start)
     return text_slice(text, start, text.length);
 }
 
+/* What follows the last line end; all of it if there is none. */
+static inline Text text_last_line(Text text)
+{
+    const char *end = text.length ? memrchr(text.data, '\n', text.length) : NULL;
+    return end ? text_from(text, (size_t)(end - text.data) + 1) : text;
+}
+
 /* Without the blanks and control characters at either end. */
 static inline Text text_trimmed(Text text)
 {

@@ -172,10 +172,11 @@ static void a_second_instance_on_the_file_refuses_to_start(void **state)
     assert_string_equal(kit_fields(log, NULL, "rule"), "start stop");
 }
 
-static void a_take_over_neither_interleaves_nor_loses_records(void **state)
+static void a_successor_that_is_killed_during_the_drain_loses_no_record(void **state)
 {
     const char *log = kit_new_path();
     Lockgate old = serve(log, NULL), successor = old;
+    lockgate_wait_for_record(&old, "start", NULL);
     PGconn *draining = db_connect(old.port);
     db_run(draining, "BEGIN");
     successor.child = child_start("%s", serve_command(old.port, formatted("--audit-log %s --take-over", log)));
@@ -183,13 +184,14 @@ static void a_take_over_neither_interleaves_nor_loses_records(void **state)
     child_signal(old.child, SIGTERM);
     lockgate_wait_for_message(&old, "stopping");
     cause_refusals(old.port, blind_write, 2);
+    WAIT_UNTIL(kit_total(log, "unlocked_write") == 2);
+    child_signal(successor.child, SIGKILL);
+    assert_int_equal(child_wait(successor.child).status, 128 + SIGKILL);
     assert_sqlstate(draining, blind_write, "LG001");
     PQfinish(draining);
     child_wait_ok(old.child);
-    lockgate_stop(&successor);
-    assert_string_equal(kit_fields(log, NULL, "rule"),
-                        "start unlocked_write stop start unlocked_write unlocked_write stop");
-    assert_contains(audit_ok("verify %s", log), "OK: 7 records in 1 chain ");
+    assert_string_equal(kit_fields(log, NULL, "rule"), "start start unlocked_write unlocked_write unlocked_write stop");
+    assert_contains(audit_ok("verify %s", log), "OK: 6 records in 1 chain ");
 }
 
 int main(void)
@@ -201,7 +203,7 @@ int main(void)
         cmocka_unit_test(require_audit_refuses_guarded_writes_until_the_log_works),
         cmocka_unit_test(standard_output_that_nobody_reads_stalls_nothing),
         cmocka_unit_test(a_second_instance_on_the_file_refuses_to_start),
-        cmocka_unit_test(a_take_over_neither_interleaves_nor_loses_records),
+        cmocka_unit_test(a_successor_that_is_killed_during_the_drain_loses_no_record),
     };
     return cmocka_run_group_tests(tests, start_server, NULL);
 }

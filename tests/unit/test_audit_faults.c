@@ -126,23 +126,6 @@ static void a_second_instance_is_refused(void **state)
     kit_close(&kit);
 }
 
-static void a_successor_waits_and_follows_a_rotation(void **state)
-{
-    KitLog old = kit_open((AuditOptions){0});
-    kit_flush(&old);
-    KitLog successor = kit_open((AuditOptions){.path = old.path, .takes_over = true});
-    assert_contains(kit_messages(), "records wait in memory");
-    kit_add(&successor, 1, (Finding){.rule = RULE_DEADLOCK});
-    kit_rotate(&old, 1);
-    kit_refuse(&old, 1);
-    AuditStatus status = audit_log_status(successor.log);
-    assert_true(status.is_waiting && !status.is_failing && status.queued == 2);
-    kit_close(&old);
-    kit_close(&successor);
-    assert_string_equal(kit_fields(old.path, NULL, "rule"), "reopen stale_write stop start deadlock stop");
-    assert_contains(audit_ok("verify %s*", old.path), "OK: 7 records in 1 chain ");
-}
-
 static void limit_file_size(rlim_t bytes)
 {
     struct rlimit limit;
@@ -197,7 +180,6 @@ int main(void)
         cmocka_unit_test(what_cannot_be_used_is_named_and_left_alone),
         cmocka_unit_test(a_log_that_never_started_stays_empty),
         cmocka_unit_test(a_second_instance_is_refused),
-        cmocka_unit_test(a_successor_waits_and_follows_a_rotation),
         cmocka_unit_test(a_full_disk_drops_counted_records_and_leaves_whole_lines),
         cmocka_unit_test(a_blocked_stream_holds_up_neither_findings_nor_the_stop),
     };
