@@ -1,9 +1,11 @@
 #include "audit/backlog.h"
 
 #include "audit/clock.h"
+#include "audit/shares.h"
 #include "audit/tally.h"
 #include "base/hash.h"
 
+#include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -23,6 +25,7 @@ typedef struct {
     uint64_t key;
     Finding *finding;
     size_t size;
+    ShareOwner owner;
     uint64_t *counter; /* NULL for a lock order */
     uint64_t pending;  /* times it was found, and not yet queued */
     bool was_queued;
@@ -66,6 +69,7 @@ struct Backlog {
     FindingTally tally;
     QueuedRecord *queue;
     size_t queue_bytes, queue_limit;
+    QueueShares shares;
     uint64_t queued, written, dropped;
     uint64_t unreported_records, unreported_findings; /* dropped, and not yet on record */
     atomic_bool is_stalled, is_dropping;
@@ -121,6 +125,8 @@ static void enqueue(Backlog *backlog, QueuedRecord value, bool goes_first)
     else
         DL_APPEND(backlog->queue, entry);
     backlog->queue_bytes += entry_size(entry);
+    if (entry->fold)
+        shares_take(&backlog->shares, &entry->fold->owner, entry_size(entry));
     if (backlog->queued++ == 0)
         pthread_cond_signal(&backlog->changed);
 }
@@ -135,6 +141,13 @@ static void enqueue_event(Backlog *backlog, const LogEvent *event)
         enqueue(backlog, entry, event->kind == EVENT_REOPEN);
 }
 
+static bool has_room_for(const Backlog *backlog, const Fold *fold)
+{
+    if (backlog->queue_bytes + fold->size > backlog->queue_limit)
+        return !backlog->queue;
+    return shares_allow(&backlog->shares, &fold->owner, backlog->queue_limit - backlog->queue_bytes);
+}
+
 /* False if there is no room. Then the count stays pending. */
 static bool queue_pending(Backlog *backlog, Fold *fold)
 {
@@ -144,7 +157,7 @@ static bool queue_pending(Backlog *backlog, Fold *fold)
         fold->pending = 0;
     if (!fold->pending)
         return true;
-    if (backlog->queue && backlog->queue_bytes + fold->size > backlog->queue_limit)
+    if (!has_room_for(backlog, fold))
         return false;
     if (order) {
         *order = fold->key;
@@ -254,6 +267,16 @@ static Fold *learn_key(ThreadSink *sink, Fold *fresh)
     return fold;
 }
 
+/* The same for findings whose records of repeats would be the same. Never 0. */
+static uint64_t key_of_contents(const Finding *finding)
+{
+    Buffer body = {0};
+    encode_finding(finding, 0, 1, true, &body);
+    uint64_t key = hash_text(0, buffer_text(&body)) | 1;
+    buffer_free(&body);
+    return key;
+}
+
 static void sink_record(FindingSink *interface, uint64_t key, const Finding *finding)
 {
     if (sink_repeat(interface, key))
@@ -262,10 +285,18 @@ static void sink_record(FindingSink *interface, uint64_t key, const Finding *fin
     Backlog *backlog = sink->backlog;
     Fold *fold = ALLOC(Fold);
     fold->key = key;
+    fold->owner = shares_owner_of(finding);
     fold->finding = finding_copy(finding, &fold->size);
     fold->size += sizeof *fold;
 
     pthread_mutex_lock(&backlog->lock);
+    /* A refusal that finds no room is counted with its like, so a client that retries in a loop loses nothing. */
+    if (!key && !has_room_for(backlog, fold)) {
+        pthread_mutex_unlock(&backlog->lock);
+        sink_record(interface, key_of_contents(fold->finding), finding);
+        free_if_unused(fold);
+        return;
+    }
     if (finding->rule != RULE_ORDER_SEEN)
         fold->counter = tally_counter(&backlog->tally, fold->finding);
     if (key)
@@ -309,6 +340,7 @@ void backlog_free(Backlog *backlog)
         free(sink);
     }
     backlog_pop(backlog, backlog->queued);
+    assert(!backlog->folds && !backlog->queue_bytes && !backlog->shares.by_key);
     tally_free(&backlog->tally);
     clear_orders(backlog);
     pthread_cond_destroy(&backlog->changed);
@@ -340,8 +372,8 @@ bool backlog_queue_repeats(Backlog *backlog)
     bool has_room = true;
     pthread_mutex_lock(&backlog->lock);
     collect_all(backlog);
-    for (Fold *fold = backlog->folds; fold && has_room; fold = fold->hh.next)
-        has_room = queue_pending(backlog, fold);
+    for (Fold *fold = backlog->folds; fold; fold = fold->hh.next)
+        has_room &= queue_pending(backlog, fold);
     pthread_mutex_unlock(&backlog->lock);
     return has_room;
 }
@@ -402,7 +434,8 @@ size_t backlog_peek(Backlog *backlog, const QueuedRecord **entries, size_t limit
 {
     size_t count = 0;
     pthread_mutex_lock(&backlog->lock);
-    if (backlog->unreported_records && backlog->queue_bytes <= backlog->queue_limit / 2)
+    /* Nothing is dropped while less than a third of the queue is taken, so the flood is over. */
+    if (backlog->unreported_records && backlog->queue_bytes <= backlog->queue_limit / 4)
         report_drops(backlog);
     for (const QueuedRecord *entry = backlog->queue; entry && count < limit; entry = entry->next)
         entries[count++] = entry;
@@ -413,13 +446,15 @@ size_t backlog_peek(Backlog *backlog, const QueuedRecord **entries, size_t limit
 void backlog_pop(Backlog *backlog, size_t count)
 {
     pthread_mutex_lock(&backlog->lock);
-    for (; count > 0 && backlog->queue; count--) {
+    for (; count > 0; count--) {
         QueuedRecord *entry = backlog->queue;
+        assert(entry);
         DL_DELETE(backlog->queue, entry);
         backlog->queue_bytes -= entry_size(entry);
         backlog->queued--;
         backlog->written++;
         if (entry->fold) {
+            shares_give_back(&backlog->shares, &entry->fold->owner, entry_size(entry));
             entry->fold->entries--;
             free_if_unused(entry->fold);
         }

@@ -4,7 +4,10 @@
  *     key -> count, Fold* ----------> key -> Fold {the first finding, repeats not yet queued}
  *            ^ no lock                queue of QueuedRecord -> the writer
  *
- * A repeat only adds to its thread's count. Whoever needs the totals collects the differences. */
+ * A repeat only adds to its thread's count. Whoever needs the totals collects the differences.
+ *
+ * A finding that has no room in the queue (see shares.h) stays a count in its Fold. It is dropped only if its sink
+ * fills with other keys before there is room. */
 #ifndef LOCKGATE_AUDIT_BACKLOG_H
 #define LOCKGATE_AUDIT_BACKLOG_H
 

@@ -108,7 +108,7 @@ typedef struct FindingSink {
     /* Counts a repeat of the finding first given with this key, with no lock and no allocation. False if the key is new
      * here: then build the finding and give it to `record`. */
     bool (*repeat)(struct FindingSink *sink, uint64_t key);
-    /* Key 0: a record of its own, never folded. Never blocks. */
+    /* Key 0: a record of its own, folded only if the queue has no room for it. Never blocks. */
     void (*record)(struct FindingSink *sink, uint64_t key, const Finding *finding);
     /* Whether records are being lost just now. */
     bool (*is_failing)(struct FindingSink *sink);

@@ -95,7 +95,7 @@ static void repeats_reach_the_file_with_no_stop_and_outlast_a_kill(void **state)
 
 static void a_full_disk_stalls_nothing_and_what_is_dropped_is_counted(void **state)
 {
-    enum { REFUSALS = 4300 }; /* of 8 KiB each: more than may wait */
+    enum { REFUSALS = 4300 }; /* of 8 KiB each: more than may wait or be folded */
     const char *log = kit_new_path();
     int metrics_port = port_reserve();
     Lockgate proxy = serve(log, formatted("--audit-log %s --metrics-listen 127.0.0.1:%d", log, metrics_port));
@@ -104,9 +104,15 @@ static void a_full_disk_stalls_nothing_and_what_is_dropped_is_counted(void **sta
     buffer_append_string(&long_write, "UPDATE accounts SET balance = 5 WHERE id = 1 RETURNING id");
     while (long_write.length < 9000)
         buffer_printf(&long_write, ", id AS a_name_that_is_about_as_long_as_a_name_can_be_%zu", long_write.length);
-    cause_refusals(proxy.port, buffer_string(&long_write), REFUSALS);
-    buffer_free(&long_write);
     PGconn *client = db_connect(proxy.port);
+    Buffer distinct = {0};
+    for (int number = 0; number < REFUSALS; number++) {
+        buffer_clear(&distinct);
+        buffer_printf(&distinct, "%s /*line='%d'*/", buffer_string(&long_write), number);
+        assert_sqlstate(client, buffer_string(&distinct), "LG001");
+    }
+    buffer_free(&distinct);
+    buffer_free(&long_write);
     assert_answer(client, relative_write, "UPDATE 1");
     PQfinish(client);
     const char *metrics = metrics_of(metrics_port);

@@ -2,6 +2,7 @@
 #include "tests/unit/audit_kit.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -134,24 +135,81 @@ static void limit_file_size(rlim_t bytes)
     assert_int_equal(setrlimit(RLIMIT_FSIZE, &limit), 0);
 }
 
-static void a_full_disk_drops_counted_records_and_leaves_whole_lines(void **state)
+/* A log with a small queue, whose disk is full until limit_file_size(RLIM_INFINITY). */
+static KitLog open_on_full_disk(void)
 {
-    KitLog kit = kit_open((AuditOptions){.queue_limit = 64 << 10});
+    KitLog kit = kit_open((AuditOptions){.queue_limit = 256 << 10});
+    kit_flush(&kit);
     limit_file_size(3000);
     kit_refuse(&kit, 50);
     WAIT_UNTIL(kit.sink->is_failing(kit.sink));
+    return kit;
+}
+
+static void on_a_full_disk_like_refusals_are_folded_and_none_is_lost(void **state)
+{
+    KitLog kit = open_on_full_disk();
     kit_refuse(&kit, 19950);
     kit_add(&kit, 500, (Finding){.rule = RULE_UNLOCKED_READ});
-    AuditStatus status = audit_log_status(kit.log);
     limit_file_size(RLIM_INFINITY);
-    assert_in_range(status.dropped, 19000, 19999);
     WAIT_UNTIL(!kit.sink->is_failing(kit.sink));
     kit_close(&kit);
-    assert_int_equal(kit_total(kit.path, "records_dropped"), status.dropped);
-    assert_int_equal(kit_total(kit.path, "stale_write"), 20000 - status.dropped);
+    assert_int_equal(kit_total(kit.path, "records_dropped"), 0);
+    assert_int_equal(kit_total(kit.path, "stale_write"), 20000);
+    assert_contains(kit_fields(kit.path, "stale_write", "folded"), "true");
     assert_int_equal(kit_total(kit.path, "unlocked_read"), 500);
     assert_contains(kit_messages(), "can be written again");
     assert_contains(audit_ok("verify %s", kit.path), "OK");
+}
+
+enum { FLOOD = 20000 }; /* distinct statements: more than can wait or be folded */
+
+typedef enum { ONE_SESSION, MANY_SESSIONS, MANY_APPLICATIONS } FloodKind;
+
+static void flood(const KitLog *kit, Finding finding, FloodKind kind)
+{
+    char name[32];
+    for (int number = 0; number < FLOOD; number++) {
+        snprintf(name, sizeof name, "name_%d", number);
+        finding.statement = name;
+        finding.session = kind == ONE_SESSION ? 1 : 100 + (uint64_t)number;
+        finding.application = kind == MANY_APPLICATIONS ? name : finding.application;
+        kit->sink->record(kit->sink, 0, &finding);
+    }
+}
+
+static void a_flood_pushes_out_only_its_own_records_and_they_are_counted(void **state)
+{
+    const Finding noisy = {
+        .rule = RULE_APPEND_ONLY, .database = "shop", .user = "app", .application = "web", .client = "10.0.0.1:5"};
+    /* The nearest neighbour that each kind of flood leaves alone. */
+    const Finding neighbours[] = {
+        [ONE_SESSION] = {.user = "app", .application = "web", .client = "10.0.0.1:6"},
+        [MANY_SESSIONS] = {.user = "app", .application = "jobs", .client = "10.0.0.1:6"},
+        [MANY_APPLICATIONS] = {.user = "app", .application = "web", .client = "10.0.0.2:5"},
+    };
+    for (FloodKind kind = 0; kind < COUNT_OF(neighbours); kind++) {
+        KitLog kit = open_on_full_disk();
+        Finding quiet = neighbours[kind];
+        quiet.rule = RULE_VERSION_CHECK;
+        quiet.session = 2;
+        quiet.database = noisy.database;
+        flood(&kit, noisy, kind);
+        for (int count = 0; count < 5; count++)
+            kit.sink->record(kit.sink, 0, &quiet);
+        quiet.rule = RULE_UNLOCKED_READ;
+        kit_add(&kit, 500, quiet);
+        flood(&kit, noisy, kind);
+        uint64_t dropped = audit_log_status(kit.log).dropped;
+        limit_file_size(RLIM_INFINITY);
+        kit_close(&kit);
+        assert_string_equal(kit_fields(kit.path, "version_check", "session"), "2 2 2 2 2");
+        assert_int_equal(kit_total(kit.path, "unlocked_read"), 500);
+        assert_true(dropped > 0);
+        assert_int_equal(kit_total(kit.path, "records_dropped"), dropped);
+        assert_int_equal(kit_total(kit.path, "append_only") + dropped, 2 * FLOOD);
+        assert_contains(audit_ok("verify %s", kit.path), "OK");
+    }
 }
 
 static void a_blocked_stream_holds_up_neither_findings_nor_the_stop(void **state)
@@ -180,7 +238,8 @@ int main(void)
         cmocka_unit_test(what_cannot_be_used_is_named_and_left_alone),
         cmocka_unit_test(a_log_that_never_started_stays_empty),
         cmocka_unit_test(a_second_instance_is_refused),
-        cmocka_unit_test(a_full_disk_drops_counted_records_and_leaves_whole_lines),
+        cmocka_unit_test(on_a_full_disk_like_refusals_are_folded_and_none_is_lost),
+        cmocka_unit_test(a_flood_pushes_out_only_its_own_records_and_they_are_counted),
         cmocka_unit_test(a_blocked_stream_holds_up_neither_findings_nor_the_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
