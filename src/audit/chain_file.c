@@ -75,11 +75,19 @@ static void go_on_after(ChainFile *file, Text lines, bool takes_any_chain, TurnN
     mend_last_line(file, lines, news);
 }
 
+static bool read_news(LogOutput *output, Buffer *lines, TurnNews *news)
+{
+    errno = EIO; /* for a short read */
+    if (!output_read_news(output, lines))
+        news->fault = errno;
+    return !news->fault;
+}
+
 static bool catch_up(ChainFile *file, TurnNews *news)
 {
     news->is_new_file |= output_was_cut(&file->output);
     Buffer lines = {0};
-    bool is_read = output_read_news(&file->output, &lines);
+    bool is_read = read_news(&file->output, &lines, news);
     if (is_read)
         go_on_after(file, buffer_text(&lines), !file->has_written, news);
     buffer_free(&lines);
@@ -113,7 +121,7 @@ static bool follow_into(ChainFile *file, LogOutput *next, TurnNews *news)
     if (others == WRITERS_OTHER_KEY)
         return file->has_written;
     Buffer lines = {0};
-    bool is_read = output_read_news(next, &lines);
+    bool is_read = read_news(next, &lines, news);
     bool has_chain_moved =
         lines.length ? is_read && continues_chain(file, buffer_text(&lines)) : others == WRITERS_SAME_KEY;
     if (is_read && (has_chain_moved || !file->has_written) && mark_writer(file, next))

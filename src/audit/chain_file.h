@@ -26,13 +26,15 @@ typedef struct {
     Buffer torn;      /* an incomplete last line, which was taken out of the file */
     bool is_new_file; /* the file was renamed or cut, and the chain goes on in its successor */
     Buffer complaint; /* for the operator */
+    int fault;        /* an errno, if the turn was lost because the file cannot be read */
 } TurnNews;
 
 /* Without `may_share`, a file that another process writes is an error. Close it even if this fails. */
 MUST_CHECK bool chain_file_open(ChainFile *file, const char *path, const char *key_path, bool may_share, Buffer *error);
 void chain_file_close(ChainFile *file);
 
-/* Never waits: false if another process is in the way. Write only between this and chain_file_end_turn(). */
+/* Never waits: false if another process is in the way, or on a fault. Write only between this and
+ * chain_file_end_turn(). */
 MUST_CHECK bool chain_file_take_turn(ChainFile *file, TurnNews *news);
 /* Within a turn: if the file was renamed, goes on in the one that has the name now, or complains and stays. */
 void chain_file_reopen(ChainFile *file, TurnNews *news);

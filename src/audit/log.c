@@ -194,7 +194,13 @@ static BatchResult take_turn_and_write(AuditLog *log, bool reopens)
     bool has_turn = chain_file_take_turn(&log->file, &news);
     if (has_turn && reopens)
         chain_file_reopen(&log->file, &news);
+    else if (reopens)
+        log->wants_reopen = true;
     record_news(log, &news);
+    if (news.fault) {
+        set_stalled(log, news.fault);
+        return BATCH_FAILED;
+    }
     note_waiting(log, has_turn);
     if (!has_turn)
         return BATCH_NO_TURN;
@@ -219,8 +225,8 @@ static BatchResult work(AuditLog *log)
         result = take_turn_and_write(log, false);
     while (result == BATCH_WRITTEN && clock_steady_ms() - start_ms < ROUND_MS);
 
-    if (wants_reopen && (result = take_turn_and_write(log, true)) == BATCH_NO_TURN)
-        log->wants_reopen = true;
+    if (wants_reopen)
+        result = take_turn_and_write(log, true);
     bool is_flushed = is_flushing && has_all_repeats && result == BATCH_NONE;
     if (is_flushed || clock_steady_ms() >= log->next_sync_ms)
         sync_now(log);
