@@ -30,6 +30,13 @@ static const Refusal broken_binding = {
     "SCRAM channel binding cannot pass a proxy that shows another certificate than the server; connect with "
     "channel_binding=disable, or start lockgate with --login password, or with the server's own --tls-cert and "
     "--tls-key"};
+/* 57P03 for the same reason. */
+const Refusal refusal_exposed_password = {
+    RULE_LOGIN, "57P03",
+    "the server asks for a clear password, and the way from lockgate to it has no TLS; switch on TLS or SCRAM in the "
+    "server, or write sslmode=disable in --upstream"};
+static const Refusal unknown_method = {
+    RULE_LOGIN, "57P03", "the hosts of the upstream ask for different kinds of login; give them the same pg_hba.conf"};
 static const Refusal password_needs_tls = {
     RULE_LOGIN, "28000",
     "with --login password, a password is asked for only inside TLS; connect with sslmode=require"};
@@ -73,6 +80,7 @@ static void put_offer_without_binding(Buffer *out, Text mechanisms)
 static void relay_request(Authentication *authentication, uint32_t code, Text details)
 {
     const AuthenticationTerms *terms = &authentication->terms;
+    authentication->questions++;
     if (code == REQUEST_SASL && !terms->client_has_tls)
         put_offer_without_binding(&authentication->to_client, details);
     else
@@ -82,6 +90,8 @@ static void relay_request(Authentication *authentication, uint32_t code, Text de
         authentication->state = AWAIT_BINDING;
     else if (code == REQUEST_SASL_FINAL)
         authentication->state = AWAIT_REQUEST;
+    else if (code == REQUEST_CLEARTEXT)
+        authentication->state = AWAIT_CLEARTEXT;
     else
         authentication->state = code == REQUEST_GSS_CONTINUE ? AWAIT_EITHER : AWAIT_ANSWER;
 }
@@ -97,33 +107,6 @@ static void continue_scram(Authentication *authentication, uint32_t code, Text d
         authentication->state = AWAIT_REQUEST;
     else
         authentication->refusal = &unproven_server;
-}
-
-void authentication_from_server(Authentication *authentication, Text request)
-{
-    const AuthenticationTerms *terms = &authentication->terms;
-    WireReader reader = wire_reader(request);
-    uint32_t code = wire_read_u32(&reader);
-    bool is_first = !authentication->was_challenged;
-    bool needs_hash = code == REQUEST_MD5 || (code == REQUEST_SASL && offers(reader.rest, scram_plain));
-    authentication->was_challenged = true;
-
-    if (reader.failed || authentication->state >= AWAIT_PASSWORD) {
-        continue_scram(authentication, code, reader.rest);
-    } else if (code == REQUEST_OK && is_first && terms->needs_credentials) {
-        authentication->refusal = &no_credentials;
-    } else if (code == REQUEST_OK) {
-        put_request(&authentication->to_client, code, reader.rest);
-        authentication->is_done = true;
-    } else if (terms->asks_password && terms->client_has_tls && is_first && needs_hash) {
-        buffer_append_text(&authentication->request, request);
-        put_request(&authentication->to_client, REQUEST_CLEARTEXT, (Text){0});
-        authentication->state = AWAIT_PASSWORD;
-    } else if (terms->asks_password && !terms->client_has_tls && code == REQUEST_CLEARTEXT) {
-        authentication->refusal = &password_needs_tls;
-    } else {
-        relay_request(authentication, code, reader.rest);
-    }
 }
 
 static bool md5_in_hex(Text first, Text second, char *hex)
@@ -174,20 +157,74 @@ static void start_scram(Authentication *authentication, const char *password, Te
     authentication->state = AWAIT_SCRAM_FIRST;
 }
 
-static void use_password(Authentication *authentication, Text body)
+static bool asks_for_hash(uint32_t code, Text details)
 {
-    WireReader answer = wire_reader(body);
+    return code == REQUEST_MD5 || (code == REQUEST_SASL && offers(details, scram_plain));
+}
+
+/* An OAuth token is as good as a password to whoever reads it. */
+static bool asks_for_clear_secret(uint32_t code, Text details)
+{
+    return code == REQUEST_CLEARTEXT || (code == REQUEST_SASL && offers(details, "OAUTHBEARER"));
+}
+
+static void pass_answer(Authentication *authentication, Text body)
+{
+    secret_reserve(&authentication->to_server, WIRE_HEADER_SIZE + body.length);
+    wire_put_message(&authentication->to_server, 'p', body);
+    authentication->state = AWAIT_REQUEST;
+}
+
+static void answer_with_password(Authentication *authentication, Text request_body)
+{
+    WireReader answer = wire_reader(buffer_text(&authentication->password));
     Text password = wire_read_string(&answer);
-    WireReader request = wire_reader(buffer_text(&authentication->request));
+    WireReader request = wire_reader(request_body);
     uint32_t code = wire_read_u32(&request);
-    if (answer.failed || answer.rest.length)
-        authentication->refusal = &bad_answer;
-    else if (request.failed)
+    if (request.failed || authentication->password.failed)
         authentication->refusal = &refusal_out_of_memory;
+    else if (answer.failed || answer.rest.length)
+        authentication->refusal = &bad_answer;
+    else if (code == REQUEST_CLEARTEXT)
+        pass_answer(authentication, buffer_text(&authentication->password));
+    else if (!asks_for_hash(code, request.rest))
+        authentication->refusal = &unknown_method;
     else if (code == REQUEST_MD5)
         answer_md5(authentication, password, request.rest);
     else
         start_scram(authentication, password.data, request.rest);
+}
+
+void authentication_from_server(Authentication *authentication, Text request)
+{
+    const AuthenticationTerms *terms = &authentication->terms;
+    WireReader reader = wire_reader(request);
+    uint32_t code = wire_read_u32(&reader);
+    bool is_first = !authentication->was_challenged;
+    authentication->was_challenged = true;
+
+    if (reader.failed || authentication->state >= AWAIT_PASSWORD) {
+        continue_scram(authentication, code, reader.rest);
+    } else if (code == REQUEST_OK && is_first && terms->needs_credentials) {
+        authentication->refusal = &no_credentials;
+    } else if (code == REQUEST_OK) {
+        put_request(&authentication->to_client, code, reader.rest);
+        authentication->state = AWAIT_REQUEST;
+        authentication->is_done = true;
+    } else if (terms->exposes_password && asks_for_clear_secret(code, reader.rest)) {
+        authentication->refusal = &refusal_exposed_password;
+    } else if (is_first && authentication->questions) {
+        answer_with_password(authentication, request);
+    } else if (terms->asks_password && terms->client_has_tls && is_first && asks_for_hash(code, reader.rest)) {
+        authentication->questions++;
+        buffer_append_text(&authentication->request, request);
+        put_request(&authentication->to_client, REQUEST_CLEARTEXT, (Text){0});
+        authentication->state = AWAIT_PASSWORD;
+    } else if (terms->asks_password && !terms->client_has_tls && code == REQUEST_CLEARTEXT) {
+        authentication->refusal = &password_needs_tls;
+    } else {
+        relay_request(authentication, code, reader.rest);
+    }
 }
 
 /* "p" binds, and "y" says that it would have: the server fails both. */
@@ -202,23 +239,24 @@ static bool wants_binding(Text initial_response)
 bool authentication_wants(const Authentication *authentication, char type)
 {
     AuthenticationState state = authentication->state;
-    return state == AWAIT_EITHER ? type == 'p'
-                                 : state == AWAIT_ANSWER || state == AWAIT_BINDING || state == AWAIT_PASSWORD;
+    if (state == AWAIT_EITHER)
+        return type == 'p';
+    return state == AWAIT_ANSWER || state == AWAIT_BINDING || state == AWAIT_CLEARTEXT || state == AWAIT_PASSWORD;
 }
 
 void authentication_from_client(Authentication *authentication, char type, Text body)
 {
-    if (type != 'p') {
+    AuthenticationState state = authentication->state;
+    if ((state == AWAIT_CLEARTEXT || state == AWAIT_PASSWORD) && authentication->questions == 1)
+        secret_append(&authentication->password, body);
+    if (type != 'p')
         authentication->refusal = &bad_answer;
-    } else if (authentication->state == AWAIT_PASSWORD) {
-        use_password(authentication, body);
-    } else if (authentication->state == AWAIT_BINDING && wants_binding(body)) {
+    else if (state == AWAIT_PASSWORD)
+        answer_with_password(authentication, buffer_text(&authentication->request));
+    else if (state == AWAIT_BINDING && wants_binding(body))
         authentication->refusal = &broken_binding;
-    } else {
-        secret_reserve(&authentication->to_server, WIRE_HEADER_SIZE + body.length);
-        wire_put_message(&authentication->to_server, type, body);
-        authentication->state = AWAIT_REQUEST;
-    }
+    else
+        pass_answer(authentication, body);
 }
 
 void authentication_key_derived(Authentication *authentication)
@@ -230,11 +268,28 @@ void authentication_key_derived(Authentication *authentication)
     authentication->state = AWAIT_SCRAM_FINAL;
 }
 
+bool authentication_can_restart(const Authentication *authentication)
+{
+    /* Another thread is at work on the Scram. */
+    if (authentication->state == AWAIT_KEY)
+        return false;
+    return authentication->questions == 0 || (authentication->questions == 1 && authentication->password.length);
+}
+
+void authentication_restart(Authentication *authentication)
+{
+    Authentication kept = {.questions = authentication->questions, .password = authentication->password};
+    authentication->password = (Buffer){0};
+    authentication_free(authentication);
+    *authentication = kept;
+}
+
 void authentication_free(Authentication *authentication)
 {
     scram_free(authentication->scram);
     buffer_free(&authentication->terms.binding);
     buffer_free(&authentication->request);
+    secret_free(&authentication->password);
     buffer_free(&authentication->to_client);
     secret_free(&authentication->to_server);
     *authentication = (Authentication){0};

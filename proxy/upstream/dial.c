@@ -67,8 +67,8 @@ static void on_timeout(uv_timer_t *timer)
 
 static void start_timeout(Dial *dial)
 {
-    if (dial->request.upstream->connect_timeout_ms)
-        uv_timer_start(&dial->timer, on_timeout, dial->request.upstream->connect_timeout_ms, 0);
+    if (dial->request.timeout_ms)
+        uv_timer_start(&dial->timer, on_timeout, dial->request.timeout_ms, 0);
 }
 
 static void on_connected(void *owner)
@@ -76,7 +76,7 @@ static void on_connected(void *owner)
     Dial *dial = owner;
     if (dial->result.channel->tls)
         return;
-    if (dial->request.upstream->ssl_mode < SSLMODE_PREFER && !dial->request.needs_tls) {
+    if (dial->request.ssl_mode < SSLMODE_PREFER || dial->result.endpoint.address.any.sa_family == AF_UNIX) {
         finish(dial);
         return;
     }
@@ -90,8 +90,8 @@ static void on_ssl_answer(void *owner, Text answer)
 {
     Dial *dial = owner;
     if (text_is(answer, "S") && dial->request.tls && !dial->result.channel->tls) {
-        const Upstream *upstream = dial->request.upstream;
-        Tls *tls = tls_connect(dial->request.tls, upstream->host, upstream->ssl_mode == SSLMODE_VERIFY_FULL);
+        Tls *tls = tls_connect(dial->request.tls, dial->request.endpoint.host->name,
+                               dial->request.ssl_mode == SSLMODE_VERIFY_FULL);
         if (tls)
             channel_start_tls(dial->result.channel, tls, (Text){0});
         else
@@ -99,7 +99,7 @@ static void on_ssl_answer(void *owner, Text answer)
     } else if (!text_is(answer, "N")) {
         fail_attempt(dial,
                      answer.data[0] == 'E' ? "it turned the connection away" : "it does not answer as PostgreSQL");
-    } else if (dial->request.upstream->ssl_mode >= SSLMODE_REQUIRE || dial->request.needs_tls) {
+    } else if (dial->request.ssl_mode >= SSLMODE_REQUIRE) {
         fail_attempt(dial, "it does not offer TLS, which sslmode requires");
     } else {
         finish(dial);
@@ -119,7 +119,7 @@ static void try_next(Dial *dial)
         const Address *address = &BUFFER_ITEMS(&dial->addresses, Address)[dial->tried++];
         Channel *channel = channel_connect(dial->request.channels, address, &events, dial);
         if (channel) {
-            dial->result = (DialResult){.channel = channel, .address = *address};
+            dial->result = (DialResult){.channel = channel, .endpoint = {dial->request.endpoint.host, *address}};
             start_timeout(dial);
             return;
         }
@@ -133,7 +133,7 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *r
 {
     Dial *dial = lookup->data;
     dial->is_resolving = false;
-    address_append_resolved(&dial->addresses, results, dial->request.upstream->port);
+    address_append_resolved(&dial->addresses, results, dial->request.endpoint.host->port);
     uv_freeaddrinfo(results);
     if (dial->is_over) {
         free_if_unused(dial);
@@ -147,11 +147,11 @@ static void on_resolved(uv_getaddrinfo_t *lookup, int status, struct addrinfo *r
 static void on_begin(uv_timer_t *timer)
 {
     Dial *dial = timer->data;
-    if (dial->addresses.length || !dial->request.upstream->is_name) {
+    if (dial->request.endpoint.address.length) {
         try_next(dial);
         return;
     }
-    int status = uv_getaddrinfo(timer->loop, &dial->lookup, on_resolved, dial->request.upstream->host, NULL,
+    int status = uv_getaddrinfo(timer->loop, &dial->lookup, on_resolved, dial->request.endpoint.host->name, NULL,
                                 &(struct addrinfo){.ai_socktype = SOCK_STREAM});
     dial->is_resolving = status == 0;
     if (status)
@@ -167,9 +167,10 @@ Dial *dial_start(const DialRequest *request)
     dial->result.failure = "out of memory";
     if (request->tls)
         SSL_CTX_up_ref(request->tls);
-    if (request->address || !request->upstream->is_name)
-        buffer_append(&dial->addresses, request->address ? request->address : &request->upstream->address,
-                      sizeof(Address));
+    if (!request->endpoint.address.length)
+        dial->request.endpoint.address = request->endpoint.host->address;
+    if (dial->request.endpoint.address.length)
+        BUFFER_PUSH(&dial->addresses, dial->request.endpoint.address);
     uv_timer_init(request->channels->loop, &dial->timer);
     dial->timer.data = dial->lookup.data = dial;
     uv_timer_start(&dial->timer, on_begin, 0, 0);

@@ -6,15 +6,15 @@
 
 struct Route {
     uint64_t key_hash;
-    Address address;
+    Endpoint server;
     UT_hash_handle hh;
 };
 
-Route *routes_add(Routes *routes, Text key, const Address *address)
+Route *routes_add(Routes *routes, Text key, const Endpoint *server)
 {
     Route *route = ALLOC(Route);
     route->key_hash = hash_text(0, key);
-    route->address = *address;
+    route->server = *server;
     pthread_mutex_lock(&routes->lock);
     HASH_ADD(hh, routes->by_key, key_hash, sizeof route->key_hash, route);
     pthread_mutex_unlock(&routes->lock);
@@ -31,14 +31,14 @@ void routes_remove(Routes *routes, Route *route)
     free(route);
 }
 
-bool routes_find(Routes *routes, Text key, Address *address)
+bool routes_find(Routes *routes, Text key, Endpoint *server)
 {
     uint64_t key_hash = hash_text(0, key);
     Route *route = NULL;
     pthread_mutex_lock(&routes->lock);
     HASH_FIND(hh, routes->by_key, &key_hash, sizeof key_hash, route);
     if (route)
-        *address = route->address;
+        *server = route->server;
     pthread_mutex_unlock(&routes->lock);
     return route != NULL;
 }

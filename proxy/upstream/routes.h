@@ -1,9 +1,9 @@
-/* Which address each cancel key came from, for an upstream whose name may stand for several servers. Safe on any
+/* Which server each cancel key came from, for an upstream with several hosts or addresses. Safe on any
  * thread; it is used at login, logout and cancel only. */
 #ifndef LOCKGATE_PROXY_UPSTREAM_ROUTES_H
 #define LOCKGATE_PROXY_UPSTREAM_ROUTES_H
 
-#include "proxy/net/address.h"
+#include "proxy/upstream/upstream.h"
 
 #include <pthread.h>
 
@@ -15,9 +15,9 @@ typedef struct {
 } Routes;
 
 /* Give the result to routes_remove(). */
-Route *routes_add(Routes *routes, Text key, const Address *address);
+Route *routes_add(Routes *routes, Text key, const Endpoint *server);
 /* NULL is fine. */
 void routes_remove(Routes *routes, Route *route);
-MUST_CHECK bool routes_find(Routes *routes, Text key, Address *address);
+MUST_CHECK bool routes_find(Routes *routes, Text key, Endpoint *server);
 
 #endif

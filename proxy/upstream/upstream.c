@@ -6,17 +6,35 @@
 enum { DEFAULT_PORT = 5432, DEFAULT_CONNECT_SECONDS = 10 };
 
 static const char *const ssl_modes[] = {"disable", "allow", "prefer", "require", "verify-ca", "verify-full"};
-static const char *const known_keys[] = {"host",    "port",   "sslmode", "sslrootcert", "sslcrl",
-                                         "sslcert", "sslkey", "user",    "dbname",      "connect_timeout"};
+static const char *const session_attrs[] = {"any", "read-write", "read-only", "primary", "standby", "prefer-standby"};
+static const char *const known_keys[] = {
+    "host", "port",   "sslmode",         "sslrootcert",         "sslcrl", "sslcert", "sslkey",
+    "user", "dbname", "connect_timeout", "target_session_attrs"};
+
+static const PQconninfoOption *option_named(const PQconninfoOption *options, const char *key)
+{
+    while (options->keyword && strcmp(options->keyword, key) != 0)
+        options++;
+    return options;
+}
+
+static const char *unless_empty(const char *value)
+{
+    return value && value[0] ? value : NULL;
+}
 
 /* NULL if it is absent or empty. */
 static const char *value_of(const PQconninfoOption *options, const char *key)
 {
-    for (const PQconninfoOption *option = options; option->keyword; option++) {
-        if (strcmp(option->keyword, key) == 0)
-            return option->val && option->val[0] ? option->val : NULL;
-    }
-    return NULL;
+    return unless_empty(option_named(options, key)->val);
+}
+
+/* Only for what secures the way. PGHOST and PGPORT often point at lockgate itself, and PGSSLCERT would lend one user's
+ * identity to every client. */
+static const char *value_or_variable(const PQconninfoOption *options, const char *key)
+{
+    const PQconninfoOption *option = option_named(options, key);
+    return unless_empty(option->val ? option->val : getenv(option->envvar));
 }
 
 /* `count` if it is not there. */
@@ -41,8 +59,8 @@ static bool check_keys(const PQconninfoOption *options, Buffer *error)
     for (const PQconninfoOption *option = options; option->keyword; option++) {
         if (option->val && index_of(option->keyword, known_keys, COUNT_OF(known_keys)) == COUNT_OF(known_keys)) {
             buffer_printf(error,
-                          "lockgate does not use '%s'; it takes host, port, connect_timeout, sslmode, sslrootcert, "
-                          "sslcrl, sslcert and sslkey",
+                          "lockgate does not use '%s'; it takes host, port, target_session_attrs, connect_timeout, "
+                          "sslmode, sslrootcert, sslcrl, sslcert and sslkey",
                           option->keyword);
             return false;
         }
@@ -50,29 +68,79 @@ static bool check_keys(const PQconninfoOption *options, Buffer *error)
     return true;
 }
 
-static bool set_place(Upstream *upstream, const char *host, const char *port, Buffer *error)
+static bool set_host(UpstreamHost *host, const char *name, const char *port, Arena *memory, Buffer *error)
 {
-    if (!host)
+    *host = (UpstreamHost){.name = name, .port = DEFAULT_PORT};
+    if (!name[0])
         return fail(error, "it names no host; write postgresql://HOST:PORT, or postgresql://?host=/run/postgresql");
-    if (strchr(host, ','))
-        return fail(error, "it names several hosts; give one, such as a name that follows the primary");
-    upstream->port = DEFAULT_PORT;
-    if (port && (!address_parse_port(port, &upstream->port) || upstream->port == 0))
+    if (port[0] && (!address_parse_port(port, &host->port) || host->port == 0))
         return fail(error, "the port must be a number from 1 to 65535");
-    upstream->host = arena_string(&upstream->memory, host);
-    if (host[0] != '/')
-        upstream->is_name = !address_from_ip(&upstream->address, host, upstream->port);
-    else if (!address_from_folder(&upstream->address, host, upstream->port))
+    if (name[0] == '/' && !address_from_folder(&host->address, name, host->port))
         return fail(error, "the path is too long for a Unix socket");
+    if (name[0] != '/' && !address_from_ip(&host->address, name, host->port))
+        host->address = (Address){0};
 
     Buffer label = {0};
-    if (upstream->is_name)
-        buffer_printf(&label, "%s:%u", host, upstream->port);
+    if (host->address.length)
+        buffer_append_string(&label, address_text(&host->address).text);
     else
-        buffer_append_string(&label, address_text(&upstream->address).text);
+        buffer_printf(&label, "%s:%u", name, host->port);
+    host->label = arena_text(memory, buffer_text(&label));
+    buffer_free(&label);
+    return true;
+}
+
+static size_t count_items(const char *list)
+{
+    size_t count = 1;
+    for (; *list; list++)
+        count += *list == ',';
+    return count;
+}
+
+/* Both are lists with commas, or NULL. */
+static bool set_hosts(Upstream *upstream, const char *name_list, const char *port_list, Buffer *error)
+{
+    char *names = arena_text(&upstream->memory, text_of(name_list));
+    char *ports = arena_text(&upstream->memory, text_of(port_list));
+    size_t count = count_items(names);
+    bool shares_port = count_items(ports) == 1;
+    if (!shares_port && count_items(ports) != count)
+        return fail(error, "give one port for all hosts, or one for each");
+    UpstreamHost *hosts = arena_alloc(&upstream->memory, count * sizeof *hosts);
+    for (size_t i = 0; i < count; i++) {
+        if (!set_host(&hosts[i], strsep(&names, ","), shares_port ? ports : strsep(&ports, ","), &upstream->memory,
+                      error))
+            return false;
+    }
+    upstream->hosts = hosts;
+    upstream->host_count = count;
+
+    Buffer label = {0};
+    FOR_EACH (host, hosts, count)
+        buffer_printf(&label, "%s%s", label.length ? ", " : "", host->label);
     upstream->label = arena_text(&upstream->memory, buffer_text(&label));
     buffer_free(&label);
     return true;
+}
+
+static bool set_attrs(Upstream *upstream, const char *text, Buffer *error)
+{
+    size_t index = text ? index_of(text, session_attrs, COUNT_OF(session_attrs)) : ATTRS_ANY;
+    if (index == COUNT_OF(session_attrs))
+        return fail(error,
+                    "target_session_attrs must be any, read-write, read-only, primary, standby or prefer-standby");
+    upstream->attrs = (SessionAttrs)index;
+    return true;
+}
+
+static bool uses_tcp(const Upstream *upstream)
+{
+    FOR_EACH (host, upstream->hosts, upstream->host_count) {
+        if (host->address.any.sa_family != AF_UNIX)
+            return true;
+    }
+    return false;
 }
 
 /* The file that an option names, or else libpq's default for it if that exists. */
@@ -91,20 +159,21 @@ static const char *file_option(Upstream *upstream, const char *given, const char
 
 static bool set_security(Upstream *upstream, const PQconninfoOption *options, Buffer *error)
 {
-    const char *roots = value_of(options, "sslrootcert");
+    const char *roots = value_or_variable(options, "sslrootcert");
     bool trusts_system = roots && strcmp(roots, "system") == 0;
-    const char *mode = value_of(options, "sslmode");
+    const char *mode = value_or_variable(options, "sslmode");
     size_t index = trusts_system ? SSLMODE_VERIFY_FULL : SSLMODE_PREFER;
     if (mode)
         index = index_of(mode, ssl_modes, COUNT_OF(ssl_modes));
     if (index == COUNT_OF(ssl_modes))
-        return fail(error, "sslmode must be disable, allow, prefer, require, verify-ca or verify-full");
+        return fail(error, "sslmode (or PGSSLMODE) must be disable, allow, prefer, require, verify-ca or verify-full");
     if (trusts_system && index != SSLMODE_VERIFY_FULL)
         return fail(error, "sslrootcert=system needs sslmode=verify-full: anyone can get a public certificate");
 
-    upstream->ssl_mode = upstream->host[0] == '/' ? SSLMODE_DISABLE : (SslMode)index;
+    upstream->ssl_mode = uses_tcp(upstream) ? (SslMode)index : SSLMODE_DISABLE;
+    upstream->url_disables_tls = index == SSLMODE_DISABLE && value_of(options, "sslmode");
     upstream->tls.roots = file_option(upstream, roots, "root.crt");
-    upstream->tls.revocations = file_option(upstream, value_of(options, "sslcrl"), "root.crl");
+    upstream->tls.revocations = file_option(upstream, value_or_variable(options, "sslcrl"), "root.crl");
     upstream->tls.certificate = arena_string(&upstream->memory, value_of(options, "sslcert"));
     upstream->tls.key = arena_string(&upstream->memory, value_of(options, "sslkey"));
     if (upstream->ssl_mode >= SSLMODE_VERIFY_CA && !upstream->tls.roots)
@@ -128,8 +197,9 @@ static bool build(Upstream *upstream, const char *host, const char *port, const 
                   Buffer *error)
 {
     *upstream = (Upstream){.names_login = value_of(options, "user") || value_of(options, "dbname")};
-    if (set_place(upstream, host, port, error) && set_security(upstream, options, error) &&
-        set_timeout(upstream, value_of(options, "connect_timeout"), error))
+    if (set_hosts(upstream, host, port, error) &&
+        set_attrs(upstream, value_of(options, "target_session_attrs"), error) &&
+        set_security(upstream, options, error) && set_timeout(upstream, value_of(options, "connect_timeout"), error))
         return true;
     upstream_free(upstream);
     return false;
@@ -157,8 +227,7 @@ bool upstream_of_connection(Upstream *upstream, PGconn *connection, Buffer *erro
     PQconninfoOption *options = PQconninfo(connection);
     if (!options)
         return fail(error, "out of memory");
-    const char *port = PQport(connection);
-    bool is_built = build(upstream, PQhost(connection), port && port[0] ? port : NULL, options, error);
+    bool is_built = build(upstream, PQhost(connection), PQport(connection), options, error);
     PQconninfoFree(options);
     return is_built;
 }

@@ -7,16 +7,23 @@
 
 enum { TICK_MS = 500, MAX_TICKS = 20 };
 
+/* The request's way to one server. */
 typedef struct {
-    Worker *worker;
-    Buffer packet;
-    Address address;  /* of length 0 if it is not known */
-    Channel *waiting; /* the client that asked, or the server connection to end */
-    bool ends_backend;
+    struct Cancel *cancel;
+    Endpoint server;
     Dial *dial;
     Channel *carrier;
+} CancelAttempt;
+
+typedef struct Cancel {
+    Worker *worker;
+    Buffer packet;
+    Channel *waiting; /* the client that asked, or the server connection to end */
+    bool ends_backend;
     uv_timer_t timer;
     unsigned ticks;
+    size_t under_way, attempt_count;
+    CancelAttempt attempts[];
 } Cancel;
 
 static void on_timer_closed(uv_handle_t *handle)
@@ -28,8 +35,10 @@ static void on_timer_closed(uv_handle_t *handle)
 
 static void finish(Cancel *cancel)
 {
-    dial_abort(cancel->dial);
-    channel_close(cancel->carrier);
+    FOR_EACH (attempt, cancel->attempts, cancel->attempt_count) {
+        dial_abort(attempt->dial);
+        channel_close(attempt->carrier);
+    }
     channel_close(cancel->waiting);
     uv_close((uv_handle_t *)&cancel->timer, on_timer_closed);
 }
@@ -42,9 +51,12 @@ static void ignore_input(void *owner, Text input)
 static void end_attempt(void *owner, const char *cause)
 {
     (void)cause;
-    Cancel *cancel = owner;
-    channel_close(cancel->carrier);
-    cancel->carrier = NULL;
+    CancelAttempt *attempt = owner;
+    Cancel *cancel = attempt->cancel;
+    channel_close(attempt->carrier);
+    attempt->carrier = NULL;
+    if (--cancel->under_way)
+        return;
     /* Only now: a pooler forgets the key of a client that has left. */
     if (cancel->ends_backend)
         channel_end_output(cancel->waiting);
@@ -55,23 +67,25 @@ static void end_attempt(void *owner, const char *cause)
 static void on_dialed(void *owner, const DialResult *result)
 {
     static const ChannelEvents events = {.on_input = ignore_input, .on_gone = end_attempt};
-    Cancel *cancel = owner;
-    cancel->dial = NULL;
-    cancel->carrier = result->channel;
-    if (!cancel->carrier) {
-        end_attempt(cancel, result->failure);
+    CancelAttempt *attempt = owner;
+    attempt->dial = NULL;
+    attempt->carrier = result->channel;
+    if (!attempt->carrier) {
+        end_attempt(attempt, result->failure);
         return;
     }
-    channel_set_owner(cancel->carrier, &events, cancel);
-    channel_send(cancel->carrier, buffer_text(&cancel->packet));
-    worker_count(&cancel->worker->counters.cancels);
+    channel_set_owner(attempt->carrier, &events, attempt);
+    channel_send(attempt->carrier, buffer_text(&attempt->cancel->packet));
+    worker_count(&attempt->cancel->worker->counters.cancels);
 }
 
-static void attempt(Cancel *cancel)
+static void start_attempts(Cancel *cancel)
 {
-    DialRequest request = worker_dial_request(cancel->worker, on_dialed, cancel);
-    request.address = cancel->address.length ? &cancel->address : NULL;
-    cancel->dial = dial_start(&request);
+    cancel->under_way = cancel->attempt_count;
+    FOR_EACH (attempt, cancel->attempts, cancel->attempt_count) {
+        DialRequest request = worker_dial_request(cancel->worker, &attempt->server, on_dialed, attempt);
+        attempt->dial = dial_start(&request);
+    }
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -79,8 +93,8 @@ static void on_tick(uv_timer_t *timer)
     Cancel *cancel = timer->data;
     if (++cancel->ticks == MAX_TICKS)
         finish(cancel);
-    else if (!cancel->dial && !cancel->carrier)
-        attempt(cancel);
+    else if (!cancel->under_way)
+        start_attempts(cancel);
 }
 
 static void on_waiting_gone(void *owner, const char *cause)
@@ -93,11 +107,18 @@ static void on_waiting_gone(void *owner, const char *cause)
         finish(cancel);
 }
 
-static void start(const Cancel *plan, Text key)
+/* With no `server`, it goes to every host. */
+static void start(const Cancel *plan, Text key, const Endpoint *server)
 {
     static const ChannelEvents events = {.on_input = ignore_input, .on_gone = on_waiting_gone};
-    Cancel *cancel = ALLOC(Cancel);
+    const Upstream *upstream = plan->worker->shared->options.upstream;
+    size_t count = server ? 1 : upstream->host_count;
+    Cancel *cancel = alloc_zeroed(sizeof *cancel + count * sizeof(CancelAttempt));
     *cancel = *plan;
+    cancel->attempt_count = count;
+    for (size_t i = 0; i < count; i++)
+        cancel->attempts[i] =
+            (CancelAttempt){.cancel = cancel, .server = server ? *server : (Endpoint){.host = &upstream->hosts[i]}};
     startup_put_packet(&cancel->packet, STARTUP_CANCEL, key);
     channel_set_owner(cancel->waiting, &events, cancel);
     channel_pause(cancel->waiting, false);
@@ -107,19 +128,17 @@ static void start(const Cancel *plan, Text key)
     if (cancel->packet.failed)
         finish(cancel);
     else
-        attempt(cancel);
+        start_attempts(cancel);
 }
 
 void cancel_relay(Worker *worker, Text key, Channel *client)
 {
-    Cancel plan = {.worker = worker, .waiting = client};
-    /* An unknown key may be another instance's. */
-    if (!routes_find(&worker->shared->routes, key, &plan.address))
-        plan.address.length = 0;
-    start(&plan, key);
+    Endpoint server;
+    bool is_known = routes_find(&worker->shared->routes, key, &server);
+    start(&(Cancel){.worker = worker, .waiting = client}, key, is_known ? &server : NULL);
 }
 
-void cancel_and_close(Worker *worker, Text key, const Address *address, Channel *server)
+void cancel_and_close(Worker *worker, Text key, const Endpoint *endpoint, Channel *server)
 {
-    start(&(Cancel){.worker = worker, .waiting = server, .address = *address, .ends_backend = true}, key);
+    start(&(Cancel){.worker = worker, .waiting = server, .ends_backend = true}, key, endpoint);
 }

@@ -23,7 +23,8 @@ typedef struct Connection {
     unsigned holds;
     Route *route;
     char *user, *database, *application;
-    Address peer, upstream;
+    Address peer;
+    Endpoint upstream;
     uv_timer_t timer;
 } Connection;
 
@@ -41,5 +42,10 @@ void connection_wake_at(Connection *connection, uint64_t time);
 
 /* Writes a refusal of this client to the audit log. */
 void connection_record(const Connection *connection, const Refusal *refusal);
+
+static inline bool connection_is_remote_and_plain(const Connection *connection)
+{
+    return !connection->client->tls && !address_is_local(&connection->peer);
+}
 
 #endif

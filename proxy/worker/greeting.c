@@ -1,5 +1,6 @@
 #include "proxy/worker/greeting.h"
 
+#include "base/hash.h"
 #include "proxy/net/notice.h"
 #include "proxy/upstream/startup.h"
 #include "proxy/worker/cancel.h"
@@ -18,6 +19,11 @@ static const Refusal lacks_alpn = {RULE_PROTOCOL, "08P01", "direct TLS needs the
 static const Refusal lacks_tls = {RULE_LOGIN, "28000",
                                   "a client on another host must use TLS; connect with sslmode=require, or start "
                                   "lockgate with --allow-remote-plaintext"};
+
+static const Refusal cannot_have_tls = {
+    RULE_LOGIN, "28000",
+    "the upstream requires TLS, so a client on another host must use it too; start lockgate with --tls-cert and "
+    "--tls-key, or with --allow-remote-plaintext"};
 
 static bool offers_tls(const Connection *connection)
 {
@@ -71,6 +77,8 @@ static bool read_parameters(Connection *connection, Text parameters)
     WireReader reader = wire_reader(parameters);
     for (Text name = wire_read_string(&reader); name.length; name = wire_read_string(&reader)) {
         Text value = wire_read_string(&reader);
+        if (!text_is(name, "application_name"))
+            connection->login->hash = hash_text(hash_text(connection->login->hash, name), value);
         if (text_is(name, "user"))
             keep_name(&connection->user, value);
         else if (text_is(name, "database"))
@@ -90,9 +98,11 @@ static const Refusal *admit(Connection *connection, uint32_t version, Text param
         return &bad_version;
     if (!read_parameters(connection, parameters))
         return &bad_layout;
-    if (offers_tls(connection) && !connection->client->tls && !address_is_local(&connection->peer) &&
-        !shared->options.allows_remote_plaintext)
+    bool lacks_protection = connection_is_remote_and_plain(connection) && !shared->options.allows_remote_plaintext;
+    if (lacks_protection && offers_tls(connection))
         return &lacks_tls;
+    if (lacks_protection && shared->options.upstream->ssl_mode >= SSLMODE_REQUIRE)
+        return &cannot_have_tls;
     connection->is_admitted = true;
     bool has_room = atomic_fetch_add(&shared->admitted, 1) < shared->options.max_connections;
     return has_room ? NULL : &refusal_too_many_connections;

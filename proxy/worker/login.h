@@ -10,9 +10,17 @@ typedef struct Login {
     Buffer from_client, from_server; /* input that is not dealt with yet */
     Buffer startup;                  /* the StartupMessage, whole */
     bool has_asked_ssl, has_asked_gss, is_direct_tls, is_replication;
+    uint64_t hash; /* see host_search_start() */
+    Authentication authentication;
+
+    /* A login can try several servers, and the client must seem to hear from one. */
+    HostSearch search;
     Dial *dial;
     bool may_retry_with_tls;
-    Authentication authentication;
+    Buffer negotiation;        /* this server's NegotiateProtocolVersion, which waits for its first request */
+    uint64_t told_negotiation; /* the hash of the one, or the lack of one, that the client has heard; else 0 */
+    Buffer welcome;            /* what followed AuthenticationOk, until it is clear that this server suits */
+    Buffer error;              /* for the client if no server is left: the latest from one that was reached */
 } Login;
 
 /* After the StartupMessage. */

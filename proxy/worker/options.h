@@ -14,7 +14,7 @@ typedef struct {
     const char *tls_certificate, *tls_key;
     LoginMode login;
     bool allows_remote_trust;     /* a client from another host may get in with no password */
-    bool allows_remote_plaintext; /* a client from another host may do without TLS although there is a certificate */
+    bool allows_remote_plaintext; /* a client from another host may do without TLS where either side has it */
     bool takes_over;              /* from a process that listens on the same addresses */
     bool requires_audit;
     unsigned workers;

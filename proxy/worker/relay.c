@@ -253,7 +253,7 @@ void relay_start(Connection *connection, const RelayStart *start)
         AddressText host = address_host(&connection->peer);
         AddressText client = address_text(&connection->peer);
         connection->unused_since = begin_io(connection)->now;
-        connection->needs_route = connection->worker->shared->options.upstream->is_name;
+        connection->needs_route = !upstream_is_one_address(connection->worker->shared->options.upstream);
         connection->session =
             session_new(connection->worker->sessions, &(SessionStart){start->parameters, host.text, client.text});
         settle(connection);

@@ -97,10 +97,14 @@ static void on_bell(uv_async_t *bell)
         begin_drain(worker, drain_deadline);
 }
 
-DialRequest worker_dial_request(Worker *worker, void (*on_done)(void *, const DialResult *), void *owner)
+DialRequest worker_dial_request(Worker *worker, const Endpoint *server, void (*on_done)(void *, const DialResult *),
+                                void *owner)
 {
+    const Upstream *upstream = worker->shared->options.upstream;
     return (DialRequest){.channels = &worker->channels,
-                         .upstream = worker->shared->options.upstream,
+                         .endpoint = *server,
+                         .ssl_mode = upstream->ssl_mode,
+                         .timeout_ms = upstream->connect_timeout_ms,
                          .tls = worker->settings.upstream_tls,
                          .on_done = on_done,
                          .owner = owner};

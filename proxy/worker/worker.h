@@ -5,6 +5,7 @@
 
 #include "proxy/net/jobs.h"
 #include "proxy/upstream/dial.h"
+#include "proxy/upstream/host_search.h"
 #include "proxy/upstream/routes.h"
 #include "proxy/worker/settings.h"
 #include "session/session.h"
@@ -16,6 +17,7 @@ typedef struct {
     ServerOptions options;
     SessionShared *sessions;
     Routes routes;
+    FirstHost first_host;
     atomic_uint admitted; /* connections that count towards max_connections */
     atomic_long last_upstream_notice, last_handshake_notice;
     BacklogBudget budget;
@@ -65,7 +67,8 @@ void worker_drain(Worker *worker, uint64_t deadline);
 void worker_free(Worker *worker);
 
 /* For its own thread. */
-DialRequest worker_dial_request(Worker *worker, void (*on_done)(void *, const DialResult *), void *owner);
+DialRequest worker_dial_request(Worker *worker, const Endpoint *server, void (*on_done)(void *, const DialResult *),
+                                void *owner);
 /* After a connection has closed. */
 void worker_end_if_drained(Worker *worker);
 

@@ -98,7 +98,7 @@ typedef struct {
 #define AT(member) offsetof(ServeFlags, member)
 
 static const ServeFlag all_flags[] = {
-    {"upstream", &url, AT(upstream), "the server: postgresql://HOST:PORT[?sslmode=...] (required)"},
+    {"upstream", &url, AT(upstream), "the server: postgresql://HOST:PORT[,HOST:PORT][?...] (required)"},
     {"listen", &address, AT(server.listen), "HOST:PORT or a Unix socket; commas for several (127.0.0.1:6543)"},
     {"rules", &file, AT(rules), "the rules file (none: watch number columns)"},
     {"audit-log", &file, AT(audit_log), "where audit records go (standard output)"},
@@ -110,7 +110,7 @@ static const ServeFlag all_flags[] = {
     {"allow-remote-trust", &on_or_off, AT(server.allows_remote_trust),
      "let other hosts in where the server asks for no password"},
     {"allow-remote-plaintext", &on_or_off, AT(server.allows_remote_plaintext),
-     "let other hosts in without TLS although there is a certificate"},
+     "let other hosts in without TLS despite --tls-cert or sslmode=require"},
     {"metrics-listen", &address, AT(server.metrics_listen), "serve /metrics, /healthz and /readyz here"},
     {"workers", &workers, AT(server.workers), "event loops (one per core)"},
     {"max-connections", &connections, AT(server.max_connections), "clients at once (20000)"},

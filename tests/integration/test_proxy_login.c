@@ -211,6 +211,38 @@ static void allow_moves_up_to_tls_but_prefer_never_moves_down(void **state)
     lockgate_stop(&proxy);
 }
 
+static void allow_moves_up_to_tls_for_protocol_3_2_which_is_negotiated_once(void **state)
+{
+    Lockgate proxy = start("sslmode=allow", NULL, "");
+    RawClient client = raw_open(proxy.port);
+    startup_put_packet(&client.out, 3 << 16 | 2, LITERAL("user\0tls_only\0database\0postgres\0_pq_.unknown\0on\0\0"));
+    assert_string_equal(raw_read_until(&client, 'R'), "vR");
+    assert_contains(raw_read_until(&client, 'Z'), "KZ");
+    raw_close(&client);
+    lockgate_stop(&proxy);
+}
+
+static void libpqs_variables_secure_the_way_unless_the_url_overrides_them(void **state)
+{
+    const char *right = formatted("PGSSLROOTCERT=%s", server.tls.certificate);
+    const char *wrong = formatted("PGSSLROOTCERT=%s", own.certificate);
+    const char *cases[][3] = {
+        {"PGSSLMODE=disable", "", "plain/plain"},
+        {"PGSSLMODE=disable", "sslmode=require", "plain/tls"},
+        {wrong, "", "self-signed certificate"},
+        {wrong, formatted("sslrootcert=%s", server.tls.certificate), "plain/tls"},
+        {formatted("PGSSLMODE=verify-ca %s", right), "", "plain/tls"},
+        {formatted("PGSSLMODE=verify-full %s", right), "", "IP address mismatch"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        Lockgate proxy = lockgate_start(
+            (LockgateOptions){.environment = cases[i][0],
+                              .upstream = formatted("postgresql://127.0.0.2:%d?%s", server.port, cases[i][1])});
+        assert_contains(log_in(&proxy, ""), cases[i][2]);
+        lockgate_stop(&proxy);
+    }
+}
+
 static void an_upstream_that_declines_tls_or_says_too_much_gets_no_startup_message(void **state)
 {
     const char *answers[][2] = {{"N", "does not offer TLS"}, {"SR", "does not answer as PostgreSQL"}};
@@ -343,6 +375,8 @@ int main(void)
         cmocka_unit_test(a_revoked_upstream_certificate_is_refused),
         cmocka_unit_test(lockgate_shows_its_own_certificate_to_a_server_that_wants_one),
         cmocka_unit_test(allow_moves_up_to_tls_but_prefer_never_moves_down),
+        cmocka_unit_test(allow_moves_up_to_tls_for_protocol_3_2_which_is_negotiated_once),
+        cmocka_unit_test(libpqs_variables_secure_the_way_unless_the_url_overrides_them),
         cmocka_unit_test(an_upstream_that_declines_tls_or_says_too_much_gets_no_startup_message),
         cmocka_unit_test(direct_tls_needs_the_postgresql_alpn),
         cmocka_unit_test(plain_text_sent_along_with_an_ssl_request_is_refused),

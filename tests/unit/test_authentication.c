@@ -114,6 +114,33 @@ static void a_relayed_client_that_binds_or_would_is_refused_unless_the_certifica
     }
 }
 
+static void neither_a_password_nor_a_token_is_asked_for_where_it_would_be_exposed(void **state)
+{
+    const Text requests[] = {LITERAL("\0\0\0\x03"), LITERAL("\0\0\0\x0aOAUTHBEARER\0\0")};
+    FOR_EACH (request, requests, COUNT_OF(requests)) {
+        Authentication login = {.terms = {.client_has_tls = true, .exposes_password = true}};
+        authentication_from_server(&login, *request);
+        assert_ptr_equal(login.refusal, &refusal_exposed_password);
+        assert_int_equal(login.to_client.length, 0);
+        authentication_free(&login);
+    }
+}
+
+static void a_password_that_one_host_got_is_not_exposed_to_the_next(void **state)
+{
+    Authentication login = {.terms.client_has_tls = true};
+    authentication_from_server(&login, LITERAL("\0\0\0\x03"));
+    assert_false(authentication_can_restart(&login));
+    authentication_from_client(&login, 'p', LITERAL("pencil\0"));
+    assert_true(authentication_can_restart(&login));
+    authentication_restart(&login);
+    login.terms = (AuthenticationTerms){.client_has_tls = true, .exposes_password = true};
+    authentication_from_server(&login, LITERAL("\0\0\0\x03"));
+    assert_ptr_equal(login.refusal, &refusal_exposed_password);
+    assert_int_equal(login.to_server.length, 0);
+    authentication_free(&login);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,6 +150,8 @@ int main(void)
         cmocka_unit_test(only_a_client_that_needs_credentials_is_refused_for_giving_none),
         cmocka_unit_test(nothing_but_an_answer_reaches_the_server_before_the_session),
         cmocka_unit_test(a_relayed_client_that_binds_or_would_is_refused_unless_the_certificate_is_shared),
+        cmocka_unit_test(neither_a_password_nor_a_token_is_asked_for_where_it_would_be_exposed),
+        cmocka_unit_test(a_password_that_one_host_got_is_not_exposed_to_the_next),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
