@@ -123,3 +123,43 @@ const char *dialogue_play(RawClient *client, const char *dialogue)
     buffer_free(&replies);
     return copy;
 }
+
+static const char *spelled_out(const char *line)
+{
+    const char *sql = NULL;
+    const char *word = string_cut(line, " ", &sql);
+    if (strcmp(word, "ask") == 0)
+        return formatted("Q %s\n<Z\n", sql ? sql : "");
+    if (strcmp(word, "run") == 0)
+        return formatted("P - %s\nB - -\nE -\n", sql ? sql : "");
+    return formatted("%s\n", line);
+}
+
+void dialogue_read_file(const char *name, Buffer *dialogues)
+{
+    Dialogue *current = NULL;
+    for (const char *rest = file_contents(formatted("tests/dialogues/%s", name)); rest;) {
+        const char *line = string_cut(rest, "\n", &rest);
+        if (strncmp(line, "== ", 3) == 0) {
+            current = buffer_extend(dialogues, sizeof *current);
+            assert_non_null(current);
+            *current = (Dialogue){line + 3, ""};
+        } else if (*line && *line != '#') {
+            if (!current)
+                FAIL("%s: this line is in no dialogue: %s", name, line);
+            current->text = formatted("%s%s", current->text, spelled_out(string_unescaped(line)));
+        }
+    }
+    if (!current)
+        FAIL("found no dialogues in %s: run this from the project's root", name);
+}
+
+const char *dialogue_schema(void)
+{
+    return file_contents("tests/dialogues/schema.sql");
+}
+
+const char *dialogue_rules(void)
+{
+    return file_contents("tests/dialogues/rules.yaml");
+}

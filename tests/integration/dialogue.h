@@ -4,7 +4,12 @@
  *     D S|P name      C S|P name        d data       c       f       F oid value...       S       H       X
  *     <12Z            sends what is above, and reads up to a 1, then up to a 2, then up to a Z
  *
- * A name of `-` is the unnamed one. Data gets a line break. */
+ * A name of `-` is the unnamed one. Data gets a line break. In a file, %xE9 stands for a byte, and there are two
+ * short forms:
+ *
+ *     ask sql         Q sql, then <Z
+ *     run sql         P - sql, B - -, E -
+ */
 #ifndef LOCKGATE_TESTS_DIALOGUE_H
 #define LOCKGATE_TESTS_DIALOGUE_H
 
@@ -21,11 +26,10 @@ typedef struct {
     const char *text;
 } Dialogue;
 
-/* Correct programs, which must get the same replies with lockgate as without. Each starts from DIALOGUE_SCHEMA. */
-extern const Dialogue DIALOGUES[];
-extern const size_t DIALOGUE_COUNT;
-extern const char DIALOGUE_SCHEMA[];
-/* Under these, a keyed read of `account` in a transaction gets a prelude. */
-extern const char DIALOGUE_RULES[];
+/* Appends a Dialogue for each "== name" of a file in tests/dialogues. */
+void dialogue_read_file(const char *name, Buffer *dialogues);
+/* What the dialogues of those files start from, and run under. */
+const char *dialogue_schema(void);
+const char *dialogue_rules(void);
 
 #endif

@@ -15,7 +15,7 @@ static PGconn *direct;
 static int start(void **state)
 {
     server = postgres_start((PostgresOptions){0});
-    proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = DIALOGUE_RULES});
+    proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = dialogue_rules()});
     direct = db_connect(server.port);
     return 0;
 }
@@ -31,7 +31,7 @@ static int stop(void **state)
 static void reset_schema(int port)
 {
     PGconn *connection = db_connect(port);
-    db_run(connection, "%s", DIALOGUE_SCHEMA);
+    db_run(connection, "%s", dialogue_schema());
     PQfinish(connection);
 }
 
@@ -55,7 +55,9 @@ static void correct_programs_get_the_replies_of_a_direct_connection(void **state
 {
     static const char *const WARM_UPS[] = {"", "Q SELECT FROM account, note, other.note, counted\n<Z\n"};
     size_t differences = 0;
-    FOR_EACH (dialogue, DIALOGUES, DIALOGUE_COUNT) {
+    Buffer dialogues = {0};
+    dialogue_read_file("correct.txt", &dialogues);
+    FOR_EACH (dialogue, BUFFER_ITEMS(&dialogues, Dialogue), BUFFER_COUNT(&dialogues, Dialogue)) {
         const char *expected = replies_from(server.port, "", dialogue->text);
         FOR_EACH (warm_up, WARM_UPS, COUNT_OF(WARM_UPS)) {
             const char *actual = replies_from(proxy.port, *warm_up, dialogue->text);
@@ -66,6 +68,7 @@ static void correct_programs_get_the_replies_of_a_direct_connection(void **state
                    run("diff -a %s %s", scratch_file("direct", expected), scratch_file("lockgate", actual)).out);
         }
     }
+    buffer_free(&dialogues);
     assert_int_equal(differences, 0);
 }
 

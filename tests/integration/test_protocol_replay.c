@@ -22,11 +22,6 @@ typedef struct {
     size_t sent, read; /* of the rig's output to the server, and to the client */
 } Recorder;
 
-static const Dialogue REFUSED[] = {
-    {"a blind overwrite", "Q UPDATE account SET balance = 0 WHERE id = 1\n<Z\n"},
-    {"a blind overwrite by Execute", "P - UPDATE account SET balance = $1 WHERE id = $2\nB - - 0 1\nE -\nS\n<Z\n"},
-};
-
 static const Rules *rules;
 static Recording *recordings;
 static size_t recording_count;
@@ -99,13 +94,17 @@ static int record_all(void **state)
 {
     Postgres server = postgres_start((PostgresOptions){0});
     PGconn *direct = db_connect(server.port);
-    rules = rig_rules(DIALOGUE_RULES);
-    recording_count = DIALOGUE_COUNT + COUNT_OF(REFUSED);
+    rules = rig_rules(dialogue_rules());
+    Buffer dialogues = {0};
+    dialogue_read_file("correct.txt", &dialogues);
+    dialogue_read_file("refused.txt", &dialogues);
+    recording_count = BUFFER_COUNT(&dialogues, Dialogue);
     recordings = alloc_zeroed(recording_count * sizeof *recordings);
     for (size_t i = 0; i < recording_count; i++) {
-        db_run(direct, "%s", DIALOGUE_SCHEMA);
-        recordings[i] = record(server.port, i < DIALOGUE_COUNT ? &DIALOGUES[i] : &REFUSED[i - DIALOGUE_COUNT]);
+        db_run(direct, "%s", dialogue_schema());
+        recordings[i] = record(server.port, BUFFER_ITEMS(&dialogues, Dialogue) + i);
     }
+    buffer_free(&dialogues);
     PQfinish(direct);
     return 0;
 }

@@ -3,6 +3,7 @@
 #include "base/arena.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <errno.h>
 #include <ftw.h>
 #include <pthread.h>
@@ -29,6 +30,22 @@ const char *string_cut(const char *text, const char *separator, const char **res
     const char *found = strstr(text, separator);
     *rest = found ? found + strlen(separator) : NULL;
     return found ? kept((Text){text, (size_t)(found - text)}) : text;
+}
+
+const char *string_unescaped(const char *text)
+{
+    Buffer out = {0};
+    while (*text) {
+        if (strncmp(text, "%x", 2) == 0 && isxdigit((unsigned char)text[2]) && isxdigit((unsigned char)text[3])) {
+            buffer_append_char(&out, (char)strtol((char[]){text[2], text[3], '\0'}, NULL, 16));
+            text += strlen("%x0A");
+        } else {
+            buffer_append_char(&out, *text++);
+        }
+    }
+    const char *copy = kept(buffer_text(&out));
+    buffer_free(&out);
+    return copy;
 }
 
 const char *formatted_list(const char *format, va_list arguments)

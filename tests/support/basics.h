@@ -37,6 +37,8 @@ PRINTF_LIKE(1, 0) const char *formatted_list(const char *format, va_list argumen
 const char *kept(Text text);
 /* The part before the separator. `rest` is the part after it, or NULL if there is no separator. */
 const char *string_cut(const char *text, const char *separator, const char **rest);
+/* With a byte in place of each escape like %x0A. */
+const char *string_unescaped(const char *text);
 
 /* Inside a function with the arguments (format, ...), declares the finished string. */
 #define DECLARE_FORMATTED(name, format) \
