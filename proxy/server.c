@@ -15,6 +15,7 @@ enum {
     DEFAULT_MAX_CONNECTIONS = 20000,
     DEFAULT_MAX_BUFFERED = 1 << 30,
     DEFAULT_LOGIN_TIMEOUT_MS = 60 * 1000,
+    DEFAULT_PEER_TIMEOUT_MS = 60 * 1000,
     DEFAULT_METRICS_PORT = 9543,
     SPARE_CONNECTIONS = 1024, /* beyond max_connections: cancel requests, and clients that have not spoken yet */
 };
@@ -46,7 +47,8 @@ ServerOptions server_default_options(void)
                            .workers = cores < SERVER_MAX_WORKERS ? cores : SERVER_MAX_WORKERS,
                            .max_connections = DEFAULT_MAX_CONNECTIONS,
                            .max_buffered = DEFAULT_MAX_BUFFERED,
-                           .login_timeout_ms = DEFAULT_LOGIN_TIMEOUT_MS};
+                           .login_timeout_ms = DEFAULT_LOGIN_TIMEOUT_MS,
+                           .peer_timeout_ms = DEFAULT_PEER_TIMEOUT_MS};
 }
 
 /* The accepting thread */
@@ -180,12 +182,13 @@ static bool open_listeners(Server *server, Buffer *error)
             buffer_printf(error, "cannot serve metrics: %s", strerror(errno));
             return false;
         }
-        ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, server->http};
+        ListenerOptions for_metrics = {&server->loop, options->takes_over, on_http_client, server->http,
+                                       options->peer_timeout_ms};
         server->metrics_listener = listener_open(options->metrics_listen, DEFAULT_METRICS_PORT, &for_metrics, error);
         if (!server->metrics_listener)
             return false;
     }
-    ListenerOptions for_clients = {&server->loop, options->takes_over, on_client, server};
+    ListenerOptions for_clients = {&server->loop, options->takes_over, on_client, server, options->peer_timeout_ms};
     server->listener = listener_open(options->listen, SERVER_DEFAULT_PORT, &for_clients, error);
     if (!server->listener)
         return false;

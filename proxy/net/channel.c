@@ -1,6 +1,7 @@
 #include "proxy/net/channel.h"
 
-#include <netinet/tcp.h>
+#include "proxy/net/tcp.h"
+
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,9 +11,6 @@ enum {
     LARGE_ADDITION = 2 * CHANNEL_READ_SIZE, /* more than one read brings: a message that was collected whole */
     SEAL_SIZE = CHANNEL_READ_SIZE,
     LINGER_MS = 5000,
-    KEEPALIVE_IDLE_SECONDS = 30,
-    KEEPALIVE_INTERVAL_SECONDS = 10,
-    KEEPALIVE_PROBES = 3,
 };
 
 static void on_poll(uv_poll_t *poll, int status, int events);
@@ -93,6 +91,7 @@ static size_t write_socket(Channel *channel, Text first, Text second)
     ssize_t size = second.length
                        ? sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
                        : send_once(channel->fd, first);
+    channel->needs_review = true;
     if (size < 0 && errno != EAGAIN && errno != EINTR)
         break_off(channel);
     return size < 0 ? 0 : (size_t)size;
@@ -214,6 +213,12 @@ void channel_end_output(Channel *channel)
         return;
     channel->is_broken = true;
     shutdown(channel->fd, SHUT_WR);
+}
+
+void channel_review(Channel *channel)
+{
+    if (channel && channel->needs_review)
+        channel->needs_review = tcp_review(channel->fd, channel->host->peer_timeout_ms);
 }
 
 /* Closing */
@@ -409,21 +414,6 @@ void channel_start_tls(Channel *channel, Tls *tls, Text early)
     watch(channel);
 }
 
-void channel_tune_tcp(int fd)
-{
-    static const struct {
-        int level, name, value;
-    } settings[] = {
-        {IPPROTO_TCP, TCP_NODELAY, 1},
-        {SOL_SOCKET, SO_KEEPALIVE, 1},
-        {IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_IDLE_SECONDS},
-        {IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_INTERVAL_SECONDS},
-        {IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES},
-    };
-    FOR_EACH (setting, settings, COUNT_OF(settings))
-        setsockopt(fd, setting->level, setting->name, &setting->value, sizeof setting->value);
-}
-
 Channel *channel_adopt(ChannelHost *host, int fd, const ChannelEvents *events, void *owner)
 {
     Channel *channel = ALLOC(Channel);
@@ -446,7 +436,7 @@ Channel *channel_connect(ChannelHost *host, const Address *address, const Channe
     if (fd < 0)
         return NULL;
     if (address->any.sa_family != AF_UNIX)
-        channel_tune_tcp(fd);
+        tcp_tune(fd, host->peer_timeout_ms);
     if (connect(fd, &address->any, address->length) != 0 && errno != EINPROGRESS) {
         int failure = errno;
         close(fd);

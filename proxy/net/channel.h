@@ -26,6 +26,7 @@ enum { CHANNEL_READ_SIZE = 256 << 10 };
 typedef struct {
     uv_loop_t *loop;
     BacklogBudget *budget;
+    uint32_t peer_timeout_ms; /* see tcp.h */
     Buffer encrypted;
     char received[CHANNEL_READ_SIZE];
     char decrypted[CHANNEL_READ_SIZE + 2 * TLS_RECORD_SIZE];
@@ -53,6 +54,7 @@ typedef struct {
     bool is_connecting, is_shaking_hands, is_paused, is_secret;
     bool is_broken; /* output is thrown away */
     bool is_gone;
+    bool needs_review; /* the kernel may hold output */
 } Channel;
 
 /* Takes over a socket that does not block. On failure both give NULL and set errno. */
@@ -79,6 +81,8 @@ bool channel_send_taking(Channel *channel, Buffer *first, Text second);
 void channel_send_buffer(Channel *channel, Buffer *buffer);
 /* Tells the peer that nothing more will come, unless something is still waiting. */
 void channel_end_output(Channel *channel);
+/* Call as often as tcp_review() asks, or a peer that is slow to read is taken for gone. NULL is fine. */
+void channel_review(Channel *channel);
 
 static inline void channel_send(Channel *channel, Text text)
 {
@@ -89,8 +93,5 @@ static inline bool channel_is_backed_up(const Channel *channel)
 {
     return channel->backlog.length || channel->sealed.length;
 }
-
-/* No delay, and keepalive probes that find a vanished peer in about a minute. Accepted sockets inherit both. */
-void channel_tune_tcp(int fd);
 
 #endif

@@ -1,7 +1,7 @@
 #include "proxy/net/listener.h"
 
 #include "base/hash.h"
-#include "proxy/net/channel.h"
+#include "proxy/net/tcp.h"
 
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -91,7 +91,6 @@ static void steer_to_newcomer(int fd)
 /* SO_REUSEPORT comes before bind() only to take over: set afterwards, it admits a successor but joins nobody. */
 static bool listen_tcp(int fd, Address *address, bool takes_over)
 {
-    channel_tune_tcp(fd);
     if (!switch_on(fd, SOL_SOCKET, SO_REUSEADDR) || (takes_over && !switch_on(fd, SOL_SOCKET, SO_REUSEPORT)) ||
         (address->any.sa_family == AF_INET6 && !switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY)) ||
         bind(fd, &address->any, address->length) != 0 || listen(fd, QUEUE_LENGTH) != 0)
@@ -146,6 +145,8 @@ static Listener *listen_on(const Address *address, const ListenerOptions *option
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return NULL;
+    if (address->any.sa_family != AF_UNIX)
+        tcp_tune(fd, options->peer_timeout_ms);
     Listener *listener = ALLOC(Listener);
     *listener = (Listener){.options = *options, .address = *address, .fd = fd};
     bool listens = address->any.sa_family == AF_UNIX ? listen_unix(fd, address, options->takes_over, &listener->inode)

@@ -17,6 +17,7 @@ typedef struct {
     /* Takes over the socket. With `is_last_descriptor` the process has no more, and it must be closed at once. */
     void (*on_accept)(void *owner, int fd, const Address *peer, bool is_last_descriptor);
     void *owner;
+    uint32_t peer_timeout_ms; /* see tcp.h */
 } ListenerOptions;
 
 /* Listens on places as address_parse_listen() reads them, with commas between. NULL and a line in `error` on failure.

@@ -21,6 +21,7 @@ typedef struct {
     unsigned max_connections;
     size_t max_buffered;       /* bytes: half for messages being collected, half for output that waits */
     uint32_t login_timeout_ms; /* 0 for none */
+    uint32_t peer_timeout_ms;  /* until a peer that does not answer counts as gone */
 } ServerOptions;
 
 #endif

@@ -1,6 +1,7 @@
 #include "proxy/worker/worker.h"
 
 #include "base/hash.h"
+#include "proxy/net/tcp.h"
 #include "proxy/worker/connection.h"
 
 #include <stdlib.h>
@@ -47,6 +48,12 @@ void worker_drain(Worker *worker, uint64_t deadline)
     ring_and_unlock(&worker->mailbox);
 }
 
+static void close_handles(Worker *worker)
+{
+    uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
+    uv_close((uv_handle_t *)&worker->channel_review, NULL);
+}
+
 void worker_end_if_drained(Worker *worker)
 {
     if (!worker->drain_start || worker->connections || worker->mailbox.is_closed)
@@ -54,7 +61,7 @@ void worker_end_if_drained(Worker *worker)
     pthread_mutex_lock(&worker->mailbox.lock);
     worker->mailbox.is_closed = true;
     pthread_mutex_unlock(&worker->mailbox.lock);
-    uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
+    close_handles(worker);
 }
 
 static void begin_drain(Worker *worker, uint64_t deadline)
@@ -95,6 +102,16 @@ static void on_bell(uv_async_t *bell)
     }
     if (drain_deadline != worker->drain_deadline)
         begin_drain(worker, drain_deadline);
+}
+
+static void review_channels(uv_timer_t *timer)
+{
+    const Worker *worker = timer->data;
+    Connection *connection = NULL;
+    DL_FOREACH (worker->connections, connection) {
+        channel_review(connection->client);
+        channel_review(connection->server);
+    }
 }
 
 DialRequest worker_dial_request(Worker *worker, const Endpoint *server, void (*on_done)(void *, const DialResult *),
@@ -158,15 +175,19 @@ Worker *worker_start(WorkerShared *shared, const ProxySettings *settings, Findin
     worker->login_jobs = (JobQueue){.loop = &worker->loop, .free_slots = WORKER_LOGIN_JOBS};
     worker->channels.loop = &worker->loop;
     worker->channels.budget = &shared->budget;
+    worker->channels.peer_timeout_ms = shared->options.peer_timeout_ms;
     settings_assign(&worker->settings, settings);
     pthread_mutex_init(&worker->mailbox.lock, NULL);
     uv_async_init(&worker->loop, &worker->mailbox.bell, on_bell);
-    worker->mailbox.bell.data = worker;
+    uv_timer_init(&worker->loop, &worker->channel_review);
+    worker->mailbox.bell.data = worker->channel_review.data = worker;
+    uint64_t review_ms = shared->options.peer_timeout_ms / TCP_REVIEWS_PER_TIMEOUT;
+    uv_timer_start(&worker->channel_review, review_channels, review_ms, review_ms);
 
     failure = start_thread(worker);
     if (!failure)
         return worker;
-    uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
+    close_handles(worker);
     uv_run(&worker->loop, UV_RUN_DEFAULT);
     release(worker);
     errno = failure;

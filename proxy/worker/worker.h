@@ -50,6 +50,7 @@ typedef struct {
     uint64_t drain_start, drain_deadline; /* 0 while it serves */
     WorkerCounters counters;
     Mailbox mailbox;
+    uv_timer_t channel_review;
     pthread_t thread;
     atomic_bool has_ended;
     ChannelHost channels;

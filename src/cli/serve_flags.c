@@ -1,5 +1,7 @@
 #include "cli/serve_flags.h"
 
+#include "proxy/net/tcp.h"
+
 #include <ctype.h>
 #include <getopt.h>
 #include <stddef.h>
@@ -72,6 +74,13 @@ static bool parse_duration(const char *text, void *place)
     return !lacks_unit && rules_parse_duration(text_of(text), place);
 }
 
+static bool parse_peer_timeout(const char *text, void *place)
+{
+    const uint32_t *milliseconds = place;
+    return parse_duration(text, place) && *milliseconds >= TCP_SHORTEST_PEER_TIMEOUT_MS &&
+           *milliseconds <= TCP_LONGEST_PEER_TIMEOUT_MS;
+}
+
 static bool parse_login(const char *text, void *place)
 {
     *(LoginMode *)place = strcmp(text, "password") == 0 ? LOGIN_PASSWORD : LOGIN_RELAY;
@@ -86,6 +95,7 @@ static const ServeFlagKind workers = {"N", parse_workers, "a number from 1 to 25
 static const ServeFlagKind connections = {"N", parse_connections, "a number from 1 to 1000000"};
 static const ServeFlagKind size = {"SIZE", parse_size, "a size such as 256MB or 2GB"};
 static const ServeFlagKind duration = {"TIME", parse_duration, "a time with its unit, such as 500ms, 30s or 2min"};
+static const ServeFlagKind peer_timeout = {"TIME", parse_peer_timeout, "a time from 2s to 1h"};
 static const ServeFlagKind login = {"relay|password", parse_login, "relay or password"};
 
 typedef struct {
@@ -116,6 +126,7 @@ static const ServeFlag all_flags[] = {
     {"max-connections", &connections, AT(server.max_connections), "clients at once (20000)"},
     {"max-buffered", &size, AT(server.max_buffered), "traffic held in memory, over all clients (1GB)"},
     {"login-timeout", &duration, AT(server.login_timeout_ms), "time to log in; 0 for no limit (60s)"},
+    {"peer-timeout", &peer_timeout, AT(server.peer_timeout_ms), "time until a peer that has vanished is dropped (60s)"},
     {"drain-timeout", &duration, AT(drain_timeout_ms), "time for open transactions after SIGTERM (25s)"},
     {"take-over", &on_or_off, AT(server.takes_over), "take the ports of a running lockgate, which you then stop"},
 };

@@ -60,6 +60,7 @@ static void a_bad_flag_says_what_to_write(void **state)
                               {"--workers -1", "from 1 to 256"},
                               {"--max-buffered 100", "such as 256MB"},
                               {"--drain-timeout 30", "with its unit"},
+                              {"--peer-timeout 0", "from 2s to 1h"},
                               {"--login scram", "relay or password"},
                               {"--login password", "add --tls-cert"},
                               {"--tls-key k", "both --tls-cert and --tls-key"},
