@@ -19,8 +19,11 @@ static const char overview[] = "Usage: lockgate audit COMMAND [FLAGS] FILE...\n\
 
 static const char filter_help[] =
     "  --since TIME, --until TIME  2027-01-02, 2027-01-02T08:30Z (UTC unless it says), or an age: 15min, 2h, 7d\n"
+    "                              a date alone includes that whole day\n"
     "  --rule NAME, --action NAME, --table NAME, --user NAME, --database NAME, --application NAME, --session N\n"
     "                              only such records; repeat a flag for alternatives\n";
+
+static const char time_advice[] = "write a time as 2027-01-02, 2027-01-02T08:30Z, or an age such as 15min, 2h or 7d";
 
 static const char file_help[] =
     "\nName the files in any order. They may be compressed with gzip; - is standard input.\n";
@@ -121,11 +124,9 @@ static const char *set_flag(AuditFlags *flags, int code, char *value)
 {
     switch (code) {
     case FLAG_SINCE:
+        return filter_set_since(&flags->filter, value, clock_wall_ms()) ? NULL : time_advice;
     case FLAG_UNTIL:
-        if (filter_parse_time(value, clock_wall_ms(),
-                              code == FLAG_SINCE ? &flags->filter.since_ms : &flags->filter.until_ms))
-            return NULL;
-        return "write a time as 2027-01-02, 2027-01-02T08:30Z, or an age such as 15min, 2h or 7d";
+        return filter_set_until(&flags->filter, value, clock_wall_ms()) ? NULL : time_advice;
     case FLAG_FORMAT:
         return set_format(flags, value);
     case FLAG_JSON:

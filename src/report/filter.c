@@ -23,7 +23,7 @@ const char *filter_add(Filter *filter, RecordField field, Text value)
     return NULL;
 }
 
-bool filter_parse_time(const char *text, int64_t now_ms, int64_t *time_ms)
+static bool parse_time(const char *text, int64_t now_ms, int64_t *time_ms)
 {
     Duration age;
     if (!duration_parse(text, &age) || !age.unit.length)
@@ -31,6 +31,27 @@ bool filter_parse_time(const char *text, int64_t now_ms, int64_t *time_ms)
     /* No record is older than 1970, and 0 would mean no bound. */
     *time_ms = age.milliseconds < (double)now_ms ? now_ms - (int64_t)age.milliseconds : 1;
     return true;
+}
+
+bool filter_set_since(Filter *filter, const char *text, int64_t now_ms)
+{
+    return parse_time(text, now_ms, &filter->since_ms);
+}
+
+bool filter_set_until(Filter *filter, const char *text, int64_t now_ms)
+{
+    enum { DAY_MS = 24 * 60 * 60 * 1000 };
+    int64_t midnight_ms;
+    bool is_whole_day = clock_parse(text_of(text), &midnight_ms) && !strpbrk(text, "T ");
+    if (!is_whole_day)
+        return parse_time(text, now_ms, &filter->until_ms);
+    filter->until_ms = midnight_ms + DAY_MS;
+    return true;
+}
+
+bool filter_covers_time(const Filter *filter, int64_t time_ms)
+{
+    return time_ms >= filter->since_ms && (!filter->until_ms || time_ms < filter->until_ms);
 }
 
 /* As in the rules file: with or without its schema, in any letter case. */
@@ -50,7 +71,7 @@ static bool holds(const FilterCondition *condition, const Record *record)
 
 bool filter_matches(const Filter *filter, const Record *record)
 {
-    if (record->time_ms < filter->since_ms || (filter->until_ms && record->time_ms >= filter->until_ms))
+    if (!filter_covers_time(filter, record->time_ms))
         return false;
     static_assert(FIELDS <= 64, "each field has a bit");
     uint64_t asked = 0, met = 0;

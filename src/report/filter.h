@@ -11,8 +11,11 @@ typedef struct {
 
 /* The field must have this value, or another that was added for it. Borrows the value. Gives what is wrong, or NULL. */
 MUST_CHECK const char *filter_add(Filter *filter, RecordField field, Text value);
-/* A time as clock_parse() takes it, or so long before `now_ms`: 90s, 15min, 2h, 7d. */
-MUST_CHECK bool filter_parse_time(const char *text, int64_t now_ms, int64_t *time_ms);
+/* These take a time as clock_parse() does, or so long before `now_ms`: 90s, 15min, 2h, 7d. A date alone is included
+ * whole, at either end. */
+MUST_CHECK bool filter_set_since(Filter *filter, const char *text, int64_t now_ms);
+MUST_CHECK bool filter_set_until(Filter *filter, const char *text, int64_t now_ms);
+bool filter_covers_time(const Filter *filter, int64_t time_ms);
 bool filter_matches(const Filter *filter, const Record *record);
 void filter_free(Filter *filter);
 

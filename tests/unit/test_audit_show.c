@@ -40,7 +40,14 @@ static void filters_choose_records(void **state)
         {"--since 2020-01-02T09:00:00.5Z", "23"},
         {"--until '2020-01-02 09:00:00.500'", "1"},
         {"--since 2020-01-02T10:30+02:00 --until 2020-01-03", "2"},
+        {"--since 2020-01-02 --until 2020-01-02", "12"},
+        {"--until 2020-01-01", ""},
+        {"--until 2020-01-01-09:00", "1"},
+        {"--until 2020-01-02T00:00", ""},
+        {"--until 2999-01-02", "12"},
         {"--since 2h", "3"},
+        {"--since 5m", "3"},
+        {"--until '1 week'", "12"},
     };
     const char *path = scratch_file("log", three_records);
     FOR_EACH (pair, cases, COUNT_OF(cases))
