@@ -3,6 +3,7 @@
 #include "audit/clock.h"
 #include "report/advice.h"
 #include "report/number.h"
+#include "report/shorten.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -45,6 +46,15 @@ static void item(Report *report, ItemKind kind, const char *label, const char *t
 {
     if (*text)
         report->page->item(report->out, kind, label, text);
+}
+
+static void statement_item(Report *report, const char *label, const char *statement, const CodePath *path)
+{
+    Buffer shortened = {0};
+    shorten_lists(&shortened, statement, path->column_names, path->column_count);
+    item(report, ITEM_SQL, label, buffer_string(&shortened));
+    report->out->failed |= shortened.failed;
+    buffer_free(&shortened);
 }
 
 static void say_rest(Report *report, size_t count)
@@ -132,10 +142,10 @@ static void write_path(Report *report, const CodePath *path, size_t rank)
     report->page->begin_card(
         report->out, path->harm,
         phrase(report, "%zu. %s%s%s%s", rank, advice.title, *path->table ? " on " : "", path->table, columns), verdict);
-    item(report, ITEM_SQL, advice.related_label, path->related);
+    statement_item(report, advice.related_label, path->related, path);
     if (path->related_tags != path->tags)
         item(report, ITEM_TEXT, "at", path->related_tags);
-    item(report, ITEM_SQL, advice.statement_label, path->statement);
+    statement_item(report, advice.statement_label, path->statement, path);
     item(report, ITEM_TEXT, "at", path->tags);
     item(report, ITEM_TEXT, "read was", place_of_read(path));
     const char *client = joined(report, joined(report, "", "user ", path->user), "database ", path->database);
@@ -225,8 +235,8 @@ static void write_edge(Report *report, const OrderEdge *edge)
                                 : phrase(report, "%s, then %s", edge->from->name, edge->to->name));
     size_t shown = 0;
     for (const CodePath *path = edge->examples; path && shown++ < EXAMPLES_SHOWN; path = path->next_example) {
-        item(report, ITEM_SQL, "first", path->related);
-        item(report, ITEM_SQL, "then", path->statement);
+        statement_item(report, "first", path->related, path);
+        statement_item(report, "then", path->statement, path);
         item(report, ITEM_TEXT, "at", *path->tags ? path->tags : joined(report, "", "application ", path->application));
     }
 }

@@ -76,6 +76,15 @@ static Harm harm_of(const Record *record)
     return would_be_refused ? MAX(when_observed, HARM_WARNED) : when_observed;
 }
 
+static void keep_columns(Summary *summary, CodePath *path, const Record *record)
+{
+    path->columns = keep(summary, record->text[FIELD_COLUMNS]);
+    path->column_count = record->column_count;
+    path->column_names = ARENA_NEW(&summary->arena, const char *, record->column_count);
+    for (size_t at = 0; at < record->column_count; at++)
+        path->column_names[at] = keep(summary, text_of(record->columns[at]));
+}
+
 static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
 {
     CodePath *path = add(summary, &summary->paths, key, sizeof *path, room);
@@ -87,7 +96,6 @@ static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, 
         [FIELD_APPLICATION] = &path->application,
         [FIELD_TABLE] = &path->table,
         [FIELD_RELATED_TABLE] = &path->related_table,
-        [FIELD_COLUMNS] = &path->columns,
         [FIELD_STATEMENT] = &path->statement,
         [FIELD_RELATED] = &path->related,
         [FIELD_TAGS] = &path->tags,
@@ -97,6 +105,7 @@ static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, 
     for (RecordField field = 0; field < FIELDS; field++)
         if (strings[field])
             *strings[field] = keep(summary, record->text[field]);
+    keep_columns(summary, path, record);
     path->rows = record->rows;
     path->first_ms = record->time_ms;
     return path;
@@ -139,7 +148,7 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
         return NULL;
     path->rule = rule;
     if (record->text[FIELD_COLUMNS].length > strlen(path->columns) && summary->arena.size < room)
-        path->columns = keep(summary, record->text[FIELD_COLUMNS]);
+        keep_columns(summary, path, record);
     path->reads |= 1U << record->read;
     path->longest_ms = MAX(path->longest_ms, record->duration_ms);
     path->first_ms = MIN(path->first_ms, record->time_ms);

@@ -40,7 +40,10 @@ typedef struct PathOutcome {
 typedef struct CodePath {
     Keyed keyed;
     Rule rule; /* RULE_UNLOCKED_WRITE also stands for the stale writes of the same read and write */
-    const char *user, *database, *application, *table, *related_table, *columns;
+    const char *user, *database, *application, *table, *related_table;
+    const char *columns; /* "a, b": the longest list of its records */
+    const char **column_names;
+    size_t column_count;
     const char *statement, *related, *tags, *related_tags, *detail;
     RowOrder rows;
     unsigned reads; /* a bit for each ReadPlace */

@@ -1,5 +1,6 @@
 /* `audit report` and `audit suggest`. */
 #include "policy/rules.h"
+#include "report/shorten.h"
 #include "report/summary.h"
 #include "tests/unit/audit_kit.h"
 
@@ -178,6 +179,41 @@ static void an_empty_log_gives_an_empty_report_and_valid_rules(void **state)
     rules_release(suggested_rules(path));
 }
 
+static void long_lists_are_shortened_and_all_else_stays(void **state)
+{
+    static const char *const cases[][2] = {
+        {"SELECT a, b, c, Stock, d, e, f, g FROM t", "SELECT a, Stock, ... 5 more, g FROM t"},
+        {"SELECT t.a,t.b,t.c,t.d,t.e,t.f,t.g FROM t", "SELECT t.a, ... 5 more,t.g FROM t"},
+        {"SELECT a, \"t\".\"b,\" AS \"t_b\", c::text, d as e, f, g, \"t\".\"stock\" AS s, h FROM t",
+         "SELECT a, \"t\".\"stock\" AS s, ... 5 more, h FROM t"},
+        {"UPDATE t SET a = $1, b = $2, c = $3, d = $4, e = $5, f = $6, n = n + $7, g = $8 WHERE id = $9",
+         "UPDATE t SET a = $1, ... 5 more, n = n + $7, g = $8 WHERE id = $9"},
+        {"INSERT INTO t (a, b, c, d, e, f, g) VALUES ($1, $2, $3, $4, $5, $6, $7)",
+         "INSERT INTO t (a, ... 5 more, g) VALUES ($1, ... 5 more, $7)"},
+        {"SELECT a, b, c, stock, d, e, f FROM t", NULL},
+        {"SELECT a, b, c, d FROM t ORDER BY e, f, g, h", NULL},
+        {"SELECT \"a, b, c, d, e, f, g, h\"", NULL},
+        {"SELECT a,, b, \"c, d, e, f, g, h, i", NULL},
+        {"", NULL},
+    };
+    FOR_EACH (pair, cases, COUNT_OF(cases)) {
+        Buffer out = {0};
+        shorten_lists(&out, (*pair)[0], (const char *[]){"stock"}, 1);
+        assert_string_equal(buffer_string(&out), (*pair)[1] ? (*pair)[1] : (*pair)[0]);
+        buffer_free(&out);
+    }
+}
+
+static void a_report_shortens_lists_around_the_columns_at_risk(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    Finding finding = overwrite("s.t", READ_IN_TRANSACTION);
+    finding.related = "SELECT a, b, c, stock, d, e, f, g FROM t";
+    kit_add(&kit, 1, finding);
+    kit_close(&kit);
+    assert_contains(audit_ok("report %s", kit.path), "   read       SELECT a, stock, ... 5 more, g FROM t\n");
+}
+
 static void the_page_never_overwrites_a_log(void **state)
 {
     const char *path = kit_sample_log("web", "s.t"), *before = file_contents(path);
@@ -227,6 +263,8 @@ int main(void)
         cmocka_unit_test(only_clients_that_keep_their_connection_may_verify),
         cmocka_unit_test(any_name_comes_back_from_the_suggested_rules),
         cmocka_unit_test(an_empty_log_gives_an_empty_report_and_valid_rules),
+        cmocka_unit_test(long_lists_are_shortened_and_all_else_stays),
+        cmocka_unit_test(a_report_shortens_lists_around_the_columns_at_risk),
         cmocka_unit_test(the_page_never_overwrites_a_log),
         cmocka_unit_test(a_flood_of_statements_takes_bounded_memory_and_hides_no_loss),
     };
