@@ -23,6 +23,8 @@ typedef struct {
     const AuditFlags *flags;
     LogLines *lines;
     RecordParser *parser;
+    Verifier *verifier;        /* these two see every line, whatever the filter; */
+    RuleChanges *rule_changes; /* NULL if the command has no use for them */
     LogLine line;
     uint64_t line_count, damaged_lines;
     bool shows_progress, has_shown_progress;
@@ -55,6 +57,8 @@ static bool next_line(LogReading *reading)
         erase_progress(reading);
         return false;
     }
+    if (reading->verifier)
+        verifier_add(reading->verifier, &reading->line);
     if (++reading->line_count % PROGRESS_LINES == 0 && reading->shows_progress)
         show_progress(reading);
     return true;
@@ -75,6 +79,8 @@ static bool next_record(LogReading *reading, Record *record)
     while (next_line(reading)) {
         const LogLine *line = &reading->line;
         const char *fault = line->fault ? line->fault : record_parse(reading->parser, line->text, record);
+        if (!fault && reading->rule_changes)
+            rule_changes_add(reading->rule_changes, record, &reading->flags->filter);
         if (!fault && filter_matches(&reading->flags->filter, record))
             return true;
         if (fault && line->is_torn)
@@ -144,7 +150,51 @@ static bool save_page(const char *path, Buffer *page)
     return is_saved;
 }
 
-static int run_summary(LogReading *reading)
+static void summarize(LogReading *reading, Summary *summary)
+{
+    Record record;
+    while (next_record(reading, &record))
+        summary_add(summary, &record);
+    summary->damaged_lines = reading->damaged_lines;
+}
+
+static int run_suggest(LogReading *reading)
+{
+    Summary summary = {.names_as_rules = true};
+    summarize(reading, &summary);
+    suggest_write(&summary, &reading->out);
+    summary_free(&summary);
+    return emit(&reading->out, stdout) && !reading->damaged_lines ? EXIT_FINE : EXIT_FAILED;
+}
+
+/* Its faults go to `out`. False if a key cannot be used, and it has said why. */
+static bool start_verifier(LogReading *reading, Buffer *out)
+{
+    reading->verifier = verifier_new(&reading->flags->verify, out);
+    if (!reading->verifier)
+        (void)fprintf(stderr, "lockgate audit: %s\n", buffer_string(out));
+    return reading->verifier != NULL;
+}
+
+/* False if the chain has faults. */
+static bool compose_report(LogReading *reading, const Buffer *chain_faults)
+{
+    const AuditFlags *flags = reading->flags;
+    Summary summary = {0};
+    RuleChanges rule_changes = {0};
+    reading->rule_changes = &rule_changes;
+    summarize(reading, &summary);
+    reading->rule_changes = NULL;
+    ReportContents contents = {.summary = &summary, .rule_changes = &rule_changes, .top = flags->top};
+    contents.chain = verifier_finish(reading->verifier);
+    contents.chain_faults = buffer_text(chain_faults);
+    report_write(&contents, flags->html_path ? &html_page : &text_page, &reading->out);
+    rule_changes_free(&rule_changes);
+    summary_free(&summary);
+    return !contents.chain.faults;
+}
+
+static int run_report(LogReading *reading)
 {
     const AuditFlags *flags = reading->flags;
     const char *page_path = flags->html_path && strcmp(flags->html_path, "-") != 0 ? flags->html_path : NULL;
@@ -152,46 +202,43 @@ static int run_summary(LogReading *reading)
         (void)fprintf(stderr, "lockgate audit report: --html would overwrite %s, which looks like a log\n", page_path);
         return EXIT_USAGE;
     }
-    Summary summary = {.names_as_rules = flags->command == AUDIT_SUGGEST};
-    Record record;
-    while (next_record(reading, &record))
-        summary_add(&summary, &record);
-    summary.damaged_lines = reading->damaged_lines;
-    if (flags->command == AUDIT_SUGGEST)
-        suggest_write(&summary, &reading->out);
-    else
-        report_write(&summary, flags->html_path ? &html_page : &text_page, flags->top, &reading->out);
-    summary_free(&summary);
-    bool is_written = page_path ? save_page(page_path, &reading->out) : emit(&reading->out, stdout);
-    return is_written && !reading->damaged_lines ? EXIT_FINE : EXIT_FAILED;
+    Buffer chain_faults = {0};
+    int status = EXIT_USAGE;
+    if (start_verifier(reading, &chain_faults)) {
+        /* `grep ... | lockgate audit report -` breaks the chain on purpose, so only one who asks for proof fails. */
+        bool wants_proof = flags->verify.key_count || flags->verify.head;
+        bool is_sound = (compose_report(reading, &chain_faults) || !wants_proof) && !reading->damaged_lines;
+        bool is_written = page_path ? save_page(page_path, &reading->out) : emit(&reading->out, stdout);
+        status = is_written && is_sound ? EXIT_FINE : EXIT_FAILED;
+    }
+    buffer_free(&chain_faults);
+    return status;
 }
 
 static int run_verify(LogReading *reading)
 {
-    Verifier *verifier = verifier_new(&reading->flags->verify, &reading->out);
-    if (!verifier) {
-        (void)fprintf(stderr, "lockgate audit verify: %s\n", buffer_string(&reading->out));
+    if (!start_verifier(reading, &reading->out))
         return EXIT_USAGE;
+    while (next_line(reading)) {
     }
-    while (next_line(reading))
-        verifier_add(verifier, &reading->line);
-    VerifyResult result = verifier_finish(verifier);
+    VerifyResult result = verifier_finish(reading->verifier);
+    verify_append_verdict(&result, &reading->out);
     return emit(&reading->out, stdout) && !result.faults ? EXIT_FINE : EXIT_FAILED;
 }
 
 static int run_on_files(const AuditFlags *flags)
 {
+    static int (*const runners[AUDIT_COMMANDS])(LogReading *) = {[AUDIT_SHOW] = run_show,
+                                                                 [AUDIT_REPORT] = run_report,
+                                                                 [AUDIT_SUGGEST] = run_suggest,
+                                                                 [AUDIT_VERIFY] = run_verify};
     LogReading reading = {.flags = flags, .parser = record_parser_new(), .shows_progress = isatty(STDERR_FILENO)};
     reading.lines = lines_open(flags->files, flags->file_count, &reading.out);
     int status = EXIT_FAILED;
     if (!reading.lines)
         (void)fprintf(stderr, "lockgate audit: %s\n", buffer_string(&reading.out));
-    else if (flags->command == AUDIT_SHOW)
-        status = run_show(&reading);
-    else if (flags->command == AUDIT_VERIFY)
-        status = run_verify(&reading);
     else
-        status = run_summary(&reading);
+        status = runners[flags->command](&reading);
     lines_close(reading.lines);
     record_parser_free(reading.parser);
     buffer_free(&reading.out);

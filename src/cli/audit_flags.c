@@ -36,13 +36,16 @@ static const struct {
                     "  -f, --follow                wait for more, through rotations\n",
                     "  lockgate audit show --action refused --since 1h audit.jsonl\n"
                     "  lockgate audit show --table accounts --csv audit.jsonl* > accounts.csv\n"},
-    [AUDIT_REPORT] = {"report",
-                      "Lists the worst code paths with their fixes, conflict rates, lock-order cycles, and long or\n"
-                      "abandoned transactions.",
-                      "  --html FILE                 write one self-contained page instead; - for standard output\n"
-                      "  --top N                     entries in each list (20)\n",
-                      "  lockgate audit report audit.jsonl*\n"
-                      "  lockgate audit report --since 7d --html week.html audit.jsonl*\n"},
+    [AUDIT_REPORT] =
+        {"report",
+         "Lists the worst code paths with their fixes, conflict rates, lock-order cycles, long or\n"
+         "abandoned transactions, and rule changes. It checks the hash chain as it reads.",
+         "  --html FILE                 write one self-contained page instead; - for standard output\n"
+         "  --top N                     entries in each list (20)\n"
+         "  --audit-key FILE, --head HASH, --partial\n"
+         "                              as for verify; with a key or a head, a broken chain is a failure\n",
+         "  lockgate audit report audit.jsonl*\n"
+         "  lockgate audit report --since 7d --html week.html audit.jsonl*\n"},
     [AUDIT_SUGGEST] = {"suggest",
                        "Prints a rules file: columns to guard, strategies, client settings and a lock order.", "",
                        "  lockgate audit suggest audit.jsonl* > rules.yaml\n"
@@ -93,9 +96,9 @@ static const struct {
     {"follow", no_argument, 'f', SHOW},
     {"html", required_argument, FLAG_HTML, REPORT},
     {"top", required_argument, FLAG_TOP, REPORT},
-    {"audit-key", required_argument, FLAG_KEY, VERIFY},
-    {"head", required_argument, FLAG_HEAD, VERIFY},
-    {"partial", no_argument, FLAG_PARTIAL, VERIFY},
+    {"audit-key", required_argument, FLAG_KEY, REPORT | VERIFY},
+    {"head", required_argument, FLAG_HEAD, REPORT | VERIFY},
+    {"partial", no_argument, FLAG_PARTIAL, REPORT | VERIFY},
 };
 
 static void print_help(AuditCommand command)
@@ -204,6 +207,7 @@ static bool parse_command(int argc, char **argv, AuditFlags *flags, int *status)
             return false;
         }
     }
+    flags->verify.is_lenient = flags->command == AUDIT_REPORT;
     flags->files = argv + optind;
     flags->file_count = (size_t)(argc - optind);
     if (!flags->file_count)

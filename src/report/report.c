@@ -9,12 +9,12 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-enum { EXAMPLES_SHOWN = 2 };
+enum { EXAMPLES_SHOWN = 2, FAULTS_SHOWN = 3, DIGEST_DIGITS = 12 };
 
 typedef struct {
+    const ReportContents *contents;
     const Summary *summary;
     const Page *page;
-    size_t top;
     Buffer *out;
     OrderGraph graph;
     bool names_databases; /* there are several */
@@ -59,15 +59,37 @@ static void statement_item(Report *report, const char *label, const char *statem
 
 static void say_rest(Report *report, size_t count)
 {
-    if (count > report->top)
-        report->page->paragraph(report->out, HARM_NONE,
-                                phrase(report, "%s more; --top N shows them.", number(report, count - report->top)));
+    if (count > report->contents->top)
+        report->page->paragraph(
+            report->out, HARM_NONE,
+            phrase(report, "%s more; --top N shows them.", number(report, count - report->contents->top)));
 }
 
 static void warn(Report *report, uint64_t count, const char *text)
 {
     if (count)
         report->page->paragraph(report->out, HARM_FAILED, phrase(report, "%s: %s.", text, number(report, count)));
+}
+
+static void write_chain(Report *report)
+{
+    const VerifyResult *chain = &report->contents->chain;
+    if (!chain->records && !report->summary->records)
+        return;
+    warn(report, chain->faults, "Faults in the hash chain, so records may have been edited, removed, added or moved");
+    Text faults = report->contents->chain_faults;
+    for (int shown = 0; shown < FAULTS_SHOWN && faults.length; shown++)
+        report->page->paragraph(report->out, HARM_NONE, arena_text(&report->strings, contents_take_fault(&faults)));
+    warn(report, chain->unchecked, "Signed records that were not checked, for want of --audit-key");
+    if (chain->faults || chain->unchecked)
+        return;
+    const char *gaps = chain->gaps ? phrase(report, " Files that begin after records which were not given: %s.",
+                                            number(report, chain->gaps))
+                                   : "";
+    report->page->paragraph(report->out, HARM_NONE,
+                            phrase(report, "The hash chain holds over %s records (%s).%s",
+                                   number(report, chain->records), chain->has_key ? "HMAC-SHA-256" : "SHA-256, no key",
+                                   gaps));
 }
 
 static void write_overview(Report *report)
@@ -95,6 +117,7 @@ static void write_overview(Report *report)
          HARM_FAILED},
     };
     report->page->figures(report->out, figures, COUNT_OF(figures));
+    write_chain(report);
     warn(report, summary->events[EVENT_DROPPED], "Records that lockgate dropped because it could not write the log");
     warn(report, summary->events[EVENT_TORN], "Lines torn by a crash");
     warn(report, summary->damaged_lines, "Damaged lines, which are not counted here");
@@ -104,20 +127,6 @@ static void write_overview(Report *report)
         "Too many distinct statements; narrow the report with --since or --table. Records that are only in the totals");
     if (report->page->timeline)
         report->page->timeline(report->out, &summary->timeline);
-}
-
-static int compare_counts(uint64_t left, uint64_t right)
-{
-    return left > right ? -1 : left < right;
-}
-
-static int compare_paths(const void *left_item, const void *right_item)
-{
-    const CodePath *left = *(const CodePath *const *)left_item, *right = *(const CodePath *const *)right_item;
-    int order = compare_counts(left->harm, right->harm);
-    order = order ? order : compare_counts(left->harm_count, right->harm_count);
-    order = order ? order : compare_counts(left->count, right->count);
-    return order ? order : compare_counts(left->keyed.key, right->keyed.key);
 }
 
 static const char *place_of_read(const CodePath *path)
@@ -164,31 +173,17 @@ static void write_path(Report *report, const CodePath *path, size_t rank)
 static void write_paths(Report *report, const char *heading, bool wants_transactions)
 {
     Buffer list = {0};
-    for (const CodePath *path = keyed_first(report->summary->paths); path; path = keyed_next(path)) {
-        bool is_transaction = rule_kind(path->rule)->topic == TOPIC_TRANSACTION;
-        if (path->rule != RULE_ORDER_SEEN && is_transaction == wants_transactions)
-            buffer_append(&list, &path, sizeof(const CodePath *));
-    }
+    contents_rank_paths(report->summary, wants_transactions, &list);
     const CodePath **paths = BUFFER_ITEMS(&list, const CodePath *);
     size_t count = BUFFER_COUNT(&list, const CodePath *);
     report->page->heading(report->out, heading);
-    if (count)
-        qsort(paths, count, sizeof(const CodePath *), compare_paths);
-    else
+    if (!count)
         report->page->paragraph(report->out, HARM_NONE, "None.");
-    for (size_t at = 0; at < MIN(count, report->top); at++)
+    for (size_t at = 0; at < MIN(count, report->contents->top); at++)
         write_path(report, paths[at], at + 1);
     say_rest(report, count);
     report->out->failed |= list.failed;
     buffer_free(&list);
-}
-
-static int compare_tables(const void *left_item, const void *right_item)
-{
-    const TableTotals *left = *(const TableTotals *const *)left_item, *right = *(const TableTotals *const *)right_item;
-    int order = compare_counts(left->stale + left->version_conflicts, right->stale + right->version_conflicts);
-    order = order ? order : compare_counts(left->refused + left->lock_failures, right->refused + right->lock_failures);
-    return order ? order : compare_counts(right->number, left->number);
 }
 
 static const char *in_database(Report *report, const char *text, const TableTotals *table)
@@ -200,16 +195,14 @@ static void write_tables(Report *report)
 {
     static const char *const headings[] = {"table",        "conflicts", "unchanged",     "conflict rate",
                                            "reads locked", "refused",   "lock failures", "advice"};
-    const TableTotals **tables = ARENA_NEW(&report->strings, const TableTotals *, HASH_COUNT(report->summary->tables));
-    size_t count = 0;
-    for (const TableTotals *table = keyed_first(report->summary->tables); table; table = keyed_next(table))
-        if (table_conflict_rate(table) >= 0 || table->version_conflicts || table->locked_reads || table->refused ||
-            table->lock_failures)
-            tables[count++] = table;
+    Buffer list = {0};
+    contents_rank_tables(report->summary, &list);
+    report->out->failed |= list.failed;
+    const TableTotals **tables = BUFFER_ITEMS(&list, const TableTotals *);
+    size_t count = BUFFER_COUNT(&list, const TableTotals *);
     if (!count)
         return;
-    qsort(tables, count, sizeof(const TableTotals *), compare_tables);
-    size_t rows = MIN(count, report->top) + 1;
+    size_t rows = MIN(count, report->contents->top) + 1;
     const char **cells = ARENA_NEW(&report->strings, const char *, rows *COUNT_OF(headings));
     memcpy(cells, headings, sizeof headings);
     for (size_t row = 1; row < rows; row++) {
@@ -226,6 +219,7 @@ static void write_tables(Report *report)
     report->page->heading(report->out, "Conflicts by table");
     report->page->table(report->out, cells, COUNT_OF(headings), rows);
     say_rest(report, count);
+    buffer_free(&list);
 }
 
 static void write_edge(Report *report, const OrderEdge *edge)
@@ -275,14 +269,40 @@ static void write_lock_order(Report *report)
                                 graph->table_count ? "The orders seen all agree." : "No order of locks was seen.");
     if (report->page->graph)
         report->page->graph(report->out, report->summary, graph);
-    for (size_t at = 0; at < MIN(graph->cycle_count, report->top); at++)
+    for (size_t at = 0; at < MIN(graph->cycle_count, report->contents->top); at++)
         write_cycle(report, &graph->cycles[at], at + 1);
     say_rest(report, graph->cycle_count);
 }
 
-void report_write(const Summary *summary, const Page *page, size_t top, Buffer *out)
+static void write_rule_changes(Report *report)
 {
-    Report report = {.summary = summary, .page = page, .top = top, .out = out, .graph = graph_build(summary)};
+    static const char *const headings[] = {"time", "rules in force", "cause"};
+    static const char *const causes[] = {
+        [CHANGE_AT_START] = "start", [CHANGE_AT_RELOAD] = "reload", [CHANGE_FAILED] = "a reload failed: "};
+    size_t count;
+    const RuleChange *changes = contents_rule_changes(report->contents, &count);
+    if (!count)
+        return;
+    const char **cells = ARENA_NEW(&report->strings, const char *, COUNT_OF(headings) * (count + 1));
+    const char **cell = mempcpy(cells, headings, sizeof headings);
+    FOR_EACH (change, changes, count) {
+        *cell++ = arena_string(&report->strings, clock_format_short(change->time_ms).text);
+        *cell++ = *change->digest ? phrase(report, "%.*s", DIGEST_DIGITS, change->digest) : "the defaults";
+        *cell++ = phrase(report, "%s%s", causes[change->kind], change->cause);
+    }
+    report->page->heading(report->out, "Rule changes");
+    report->page->table(report->out, cells, COUNT_OF(headings), count + 1);
+    uint64_t earlier = report->contents->rule_changes->count - count;
+    if (earlier)
+        report->page->paragraph(report->out, HARM_NONE,
+                                phrase(report, "%s earlier; `audit show --rule start --rule reload` has them all.",
+                                       number(report, earlier)));
+}
+
+void report_write(const ReportContents *contents, const Page *page, Buffer *out)
+{
+    const Summary *summary = contents->summary;
+    Report report = {.contents = contents, .summary = summary, .page = page, .out = out, .graph = graph_build(summary)};
     for (const TableTotals *table = keyed_first(summary->tables); table; table = keyed_next(table))
         report.names_databases |= table->database != ((const TableTotals *)summary->tables)->database;
     write_overview(&report);
@@ -290,6 +310,7 @@ void report_write(const Summary *summary, const Page *page, size_t top, Buffer *
     write_tables(&report);
     write_lock_order(&report);
     write_paths(&report, "Long and abandoned transactions", true);
+    write_rule_changes(&report);
     if (page->end)
         page->end(out);
     arena_free(&report.strings);

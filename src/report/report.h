@@ -1,10 +1,10 @@
-/* `audit report`: a summary, worst first. */
+/* `audit report` for people: a summary in words, worst first. */
 #ifndef LOCKGATE_REPORT_REPORT_H
 #define LOCKGATE_REPORT_REPORT_H
 
+#include "report/contents.h"
 #include "report/page.h"
 
-/* Each list has at most `top` entries. */
-void report_write(const Summary *summary, const Page *page, size_t top, Buffer *out);
+void report_write(const ReportContents *contents, const Page *page, Buffer *out);
 
 #endif

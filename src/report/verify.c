@@ -1,5 +1,6 @@
 #include "report/verify.h"
 
+#include "base/arena.h"
 #include "base/hash.h"
 #include "base/printable.h"
 #include "base/utf8.h"
@@ -10,12 +11,11 @@
 
 enum { MOST_TOLD = 50, RULE_PLACE = 96 }; /* `rule` stands within so many bytes of a record's start */
 
-/* The hash of a chain's first record. */
-typedef struct Beginning {
+/* A member of a set of records, by hash. */
+typedef struct KnownRecord {
     ChainHead head;
-    struct Beginning *next;
     UT_hash_handle hh;
-} Beginning;
+} KnownRecord;
 
 typedef struct {
     const char *file;
@@ -29,8 +29,10 @@ struct Verifier {
     Signer *signer;   /* NULL if the key is not at hand, or not known yet */
     bool is_key_named;
     VerifyResult result;
-    ChainHead stray; /* the last record, if it was out of order */
-    Beginning *beginnings, *beginning_list;
+    ChainHead stray;         /* the last record, if it was out of order */
+    KnownRecord *beginnings; /* the first record of each chain */
+    KnownRecord *ends;       /* the last record before each change of chain */
+    Arena arena;
     LinePlace last;
     uint64_t notes, unreadable_lines; /* the latter since the last record */
     bool has_stopped, has_seen_head;
@@ -38,9 +40,10 @@ struct Verifier {
 
 typedef enum { TELL_NOTE, TELL_FAULT } Severity;
 
-PRINTF_LIKE(4, 5) static void tell(Verifier *verifier, Severity telling, LinePlace place, const char *format, ...)
+PRINTF_LIKE(4, 5) static void tell(Verifier *verifier, Severity severity, LinePlace place, const char *format, ...)
 {
-    if (++*(telling == TELL_FAULT ? &verifier->result.faults : &verifier->notes) > MOST_TOLD)
+    uint64_t *count = severity == TELL_FAULT ? &verifier->result.faults : &verifier->notes;
+    if (++*count > MOST_TOLD || (severity == TELL_NOTE && verifier->options.is_lenient))
         return;
     char message[256];
     va_list arguments;
@@ -51,7 +54,7 @@ PRINTF_LIKE(4, 5) static void tell(Verifier *verifier, Severity telling, LinePla
         printable_append(verifier->out, text_of(place.file), PRINT_TERMINAL);
         buffer_printf(verifier->out, ":%" PRIu64 ": ", place.number);
     }
-    buffer_printf(verifier->out, "%s%s\n", telling == TELL_NOTE ? "note: " : "", message);
+    buffer_printf(verifier->out, "%s%s\n", severity == TELL_NOTE ? "note: " : "", message);
 }
 
 static void free_verifier(Verifier *verifier)
@@ -60,9 +63,8 @@ static void free_verifier(Verifier *verifier)
         signer_free(*signer);
     free(verifier->signers);
     HASH_CLEAR(hh, verifier->beginnings);
-    Beginning *beginning, *next;
-    LL_FOREACH_SAFE (verifier->beginning_list, beginning, next)
-        free(beginning);
+    HASH_CLEAR(hh, verifier->ends);
+    arena_free(&verifier->arena);
     free(verifier);
 }
 
@@ -71,6 +73,7 @@ Verifier *verifier_new(const VerifyOptions *options, Buffer *out)
     Verifier *verifier = ALLOC(Verifier);
     verifier->options = *options;
     verifier->out = out;
+    verifier->result.has_key = options->key_count > 0;
     verifier->signers = alloc_zeroed((options->key_count + 1) * sizeof(Signer *));
     for (size_t at = 0; at <= options->key_count; at++)
         if (!(verifier->signers[at] = signer_new(at ? options->key_paths[at - 1] : NULL, out))) {
@@ -87,7 +90,8 @@ static void take_up_key(Verifier *verifier, Text key_id, LinePlace place)
     FOR_EACH (signer, verifier->signers, verifier->options.key_count + 1)
         if (text_is(key_id, signer_key_id(*signer)))
             verifier->signer = *signer;
-    if (!verifier->signer)
+    bool needs_key = verifier->result.has_key || !verifier->options.is_lenient;
+    if (!verifier->signer && needs_key)
         tell(verifier, TELL_FAULT, place, "the records from here on are signed with key %.*s; name it with --audit-key",
              (int)key_id.length, key_id.data);
 }
@@ -119,19 +123,49 @@ static void end_chain(Verifier *verifier)
              "the chain ends with no stop record: lockgate is running or was killed, or later records are missing");
 }
 
+static bool is_known(KnownRecord *set, Text hash)
+{
+    KnownRecord *record;
+    HASH_FIND(hh, set, hash.data, hash.length, record);
+    return record != NULL;
+}
+
+static void remember(Verifier *verifier, KnownRecord **set, ChainHead head)
+{
+    KnownRecord *record = ARENA_NEW(&verifier->arena, KnownRecord, 1);
+    record->head = head;
+    HASH_ADD(hh, *set, head.hash, AUDIT_HASH_LENGTH, record);
+}
+
+/* Whether this record begins a chain, or a piece of one that does not follow the record before. */
+static bool opens_chain(const Verifier *verifier, const RecordFrame *frame)
+{
+    if (!verifier->result.records)
+        return true;
+    if (!frame->prev.length)
+        return false;
+    return frame->seq == 1 || (verifier->options.is_lenient && !text_is(frame->prev, verifier->result.head.hash));
+}
+
+/* As when the rotated files of two instances come by turns. */
+static bool resumes_chain(const Verifier *verifier, const RecordFrame *frame)
+{
+    return frame->prev.length && is_known(verifier->ends, frame->prev);
+}
+
 static void begin_chain(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
-    Beginning *beginning;
-    HASH_FIND(hh, verifier->beginnings, frame->hash.data, AUDIT_HASH_LENGTH, beginning);
-    if (beginning) {
+    if (is_known(verifier->beginnings, frame->hash)) {
         tell(verifier, TELL_FAULT, place, "this record is a copy of an earlier one: it was added");
         return;
     }
-    beginning = ALLOC(Beginning);
-    beginning->head = frame_head(frame);
-    HASH_ADD(hh, verifier->beginnings, head.hash, AUDIT_HASH_LENGTH, beginning);
-    LL_PREPEND(verifier->beginning_list, beginning);
+    remember(verifier, &verifier->beginnings, frame_head(frame));
+    if (verifier->result.records)
+        remember(verifier, &verifier->ends, verifier->result.head);
     end_chain(verifier);
+    if (resumes_chain(verifier, frame))
+        return;
+    verifier->result.gaps += frame->seq > 1;
     if (verifier->result.chains++)
         tell(verifier, TELL_NOTE, place, "a new chain begins: lockgate started on an empty file or on a stream");
 }
@@ -180,7 +214,7 @@ static bool check_link(Verifier *verifier, const RecordFrame *frame, LinePlace p
 
 static void add_record(Verifier *verifier, const RecordFrame *frame, LinePlace place)
 {
-    bool is_opening = !verifier->result.records || (frame->seq == 1 && frame->prev.length), is_in_order = true;
+    bool is_opening = opens_chain(verifier, frame), is_in_order = true;
     if (is_opening)
         begin_chain(verifier, frame, place);
     if (frame->key_id.length)
@@ -192,6 +226,7 @@ static void add_record(Verifier *verifier, const RecordFrame *frame, LinePlace p
     verifier->stray.seq = 0;
     *(is_in_order ? &verifier->result.head : &verifier->stray) = frame_head(frame);
     verifier->result.records++;
+    verifier->result.unchecked += verifier->is_key_named && !verifier->signer;
     verifier->unreadable_lines = 0;
     verifier->last = place;
     Text start = utf8_cut(frame->signed_part, RULE_PLACE), stop = text_of("\"rule\":\"stop\"");
@@ -228,15 +263,18 @@ VerifyResult verifier_finish(Verifier *verifier)
              "no record has the hash %s: the log's end was cut off, or its chain was computed anew",
              verifier->options.head);
     VerifyResult result = verifier->result;
-    if (result.faults)
-        buffer_printf(verifier->out, "FAILED: %" PRIu64 " fault%s in %" PRIu64 " records%s\n", result.faults,
-                      result.faults == 1 ? "" : "s", result.records,
-                      result.faults > MOST_TOLD ? "; only the first are listed" : "");
-    else
-        buffer_printf(
-            verifier->out, "OK: %" PRIu64 " records in %" PRIu64 " chain%s (%s); head: seq %" PRIu64 ", hash %s\n",
-            result.records, result.chains, result.chains == 1 ? "" : "s",
-            verifier->options.key_count ? "HMAC-SHA-256" : "SHA-256, no key", result.head.seq, result.head.hash);
     free_verifier(verifier);
     return result;
+}
+
+void verify_append_verdict(const VerifyResult *result, Buffer *out)
+{
+    if (result->faults)
+        buffer_printf(out, "FAILED: %" PRIu64 " fault%s in %" PRIu64 " records%s\n", result->faults,
+                      result->faults == 1 ? "" : "s", result->records,
+                      result->faults > MOST_TOLD ? "; only the first are listed" : "");
+    else
+        buffer_printf(out, "OK: %" PRIu64 " records in %" PRIu64 " chain%s (%s); head: seq %" PRIu64 ", hash %s\n",
+                      result->records, result->chains, result->chains == 1 ? "" : "s",
+                      result->has_key ? "HMAC-SHA-256" : "SHA-256, no key", result->head.seq, result->head.hash);
 }

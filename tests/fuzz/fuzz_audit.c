@@ -58,10 +58,10 @@ static void write_and_read(Text text, RecordParser *parser)
     free(string);
 }
 
-static void write_summaries(const Summary *for_report, const Summary *for_rules, Buffer *out)
+static void write_summaries(const ReportContents *for_report, const Summary *for_rules, Buffer *out)
 {
-    report_write(for_report, &text_page, 5, out);
-    report_write(for_report, &html_page, 5, out);
+    report_write(for_report, &text_page, out);
+    report_write(for_report, &html_page, out);
     require_text(out);
     suggest_write(for_rules, out);
     Buffer faults = {0};
@@ -74,22 +74,33 @@ static void write_summaries(const Summary *for_report, const Summary *for_rules,
 
 static void read_log(LogLines *lines, RecordParser *parser, Buffer *out)
 {
+    Buffer faults = {0};
     Verifier *verifier = verifier_new(&(VerifyOptions){0}, out);
+    Verifier *lenient = verifier_new(&(VerifyOptions){.is_lenient = true}, &faults);
+    RuleChanges changes = {0};
     Summary for_report = {0}, for_rules = {.names_as_rules = true};
     Filter filter = {0};
     require(!filter_add(&filter, FIELD_TABLE, text_of("products")), "no filter", text_of(""));
     Record record;
     for (LogLine line; lines_next(lines, &line);) {
         verifier_add(verifier, &line);
+        verifier_add(lenient, &line);
         if (record_parse(parser, line.text, &record))
             continue;
         show_record(filter_matches(&filter, &record) ? SHOW_CSV : SHOW_TEXT, &record, line.text, out);
         show_record(SHOW_JSON, &record, line.text, out);
+        rule_changes_add(&changes, &record, &filter);
         summary_add(&for_report, &record);
         summary_add(&for_rules, &record);
     }
-    verifier_finish(verifier);
-    write_summaries(&for_report, &for_rules, out);
+    VerifyResult result = verifier_finish(verifier);
+    verify_append_verdict(&result, out);
+    ReportContents contents = {.summary = &for_report, .rule_changes = &changes, .top = 5};
+    contents.chain = verifier_finish(lenient);
+    contents.chain_faults = buffer_text(&faults);
+    write_summaries(&contents, &for_rules, out);
+    rule_changes_free(&changes);
+    buffer_free(&faults);
     summary_free(&for_report);
     summary_free(&for_rules);
     filter_free(&filter);

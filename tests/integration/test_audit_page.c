@@ -43,7 +43,8 @@ static void the_page_draws_everything_loads_nothing_and_keeps_names_as_text(void
                               "--user-data-dir=%s/profile --dump-dom file://%s/inspector.html",
                               geteuid() == 0 ? "--no-sandbox" : "", folder, folder);
     assert_contains(seen,
-                    "headings=Code paths, worst first|Conflicts by table|Lock order|Long and abandoned transactions\n"
+                    "headings=Code paths, worst first|Conflicts by table|Lock order|Long and abandoned transactions|"
+                    "Rule changes\n"
                     "foreign=0\nloaded=0\nstyled=4px\nfits=true\nlost=true\n"
                     "tables=public.orders|public.accounts|s.&lt;/text&gt;&lt;script&gt;\n"
                     "labelled=true\nframed=true\nedges=4\nmisfits=2\n"

@@ -214,6 +214,30 @@ static void a_report_shortens_lists_around_the_columns_at_risk(void **state)
     assert_contains(audit_ok("report %s", kit.path), "   read       SELECT a, stock, ... 5 more, g FROM t\n");
 }
 
+static void rule_changes_are_listed_and_restarts_with_the_same_rules_are_not(void **state)
+{
+    static const char *const events[] = {
+        "\"start\"",
+        "\"reload\",\"rules_digest\":\"aaaaaaaaaaaa0000\"",
+        "\"reload\",\"rules_digest\":\"aaaaaaaaaaaa0000\"",
+        "\"start\",\"rules_digest\":\"aaaaaaaaaaaa0000\"",
+        "\"reload\",\"action\":\"refused\",\"rules_digest\":\"aaaaaaaaaaaa0000\",\"detail\":\"r.yaml:3: bad\\n\"",
+        "\"start\",\"rules_digest\":\"bbbbbbbbbbbb0000\"",
+    };
+    const char *log = "";
+    for (size_t at = 0; at < COUNT_OF(events); at++)
+        log = formatted("%s{\"v\":1,\"time\":\"2020-01-0%zu\",\"rule\":%s}\n", log, at + 1, events[at]);
+    const char *path = scratch_file("log", log), *rows = "grep ' 00:00:00  '";
+    const char *last_two = "2020-01-05 00:00:00    aaaaaaaaaaaa  a reload failed: r.yaml:3: bad\n"
+                           "2020-01-06 00:00:00    bbbbbbbbbbbb  start\n";
+    assert_string_equal(audit_ok("report --table any %s | %s", path, rows),
+                        formatted("2020-01-01 00:00:00    the defaults  start\n"
+                                  "2020-01-02 00:00:00    aaaaaaaaaaaa  reload\n%s",
+                                  last_two));
+    assert_string_equal(audit_ok("report --since 2020-01-03 %s | %s", path, rows), last_two);
+    assert_contains(audit_ok("report --top 2 %s", path), formatted("cause\n%s\n2 earlier", last_two));
+}
+
 static void the_page_never_overwrites_a_log(void **state)
 {
     const char *path = kit_sample_log("web", "s.t"), *before = file_contents(path);
@@ -265,6 +289,7 @@ int main(void)
         cmocka_unit_test(an_empty_log_gives_an_empty_report_and_valid_rules),
         cmocka_unit_test(long_lists_are_shortened_and_all_else_stays),
         cmocka_unit_test(a_report_shortens_lists_around_the_columns_at_risk),
+        cmocka_unit_test(rule_changes_are_listed_and_restarts_with_the_same_rules_are_not),
         cmocka_unit_test(the_page_never_overwrites_a_log),
         cmocka_unit_test(a_flood_of_statements_takes_bounded_memory_and_hides_no_loss),
     };

@@ -123,6 +123,50 @@ static void a_torn_last_line_is_a_note(void **state)
     assert_contains(audit_ok("verify %s", path), ":10: note: the last line is incomplete");
 }
 
+static void a_report_says_whether_the_chain_holds_whatever_its_filter(void **state)
+{
+    const char *path = ten_records(NULL, NULL), *edited = changed(path, "3s/products/prodvcts/");
+    assert_contains(audit_ok("report --table none %s", path),
+                    "\nThe hash chain holds over 10 records (SHA-256, no key).\n");
+    const char *report = audit_ok("report --table none %s", edited);
+    assert_contains(report,
+                    "Warning: Faults in the hash chain, so records may have been edited, removed, added or moved: 1.");
+    assert_contains(report, formatted("\n%s:3: seq 3 does not match its hash", edited));
+    assert_lacks(report, "holds");
+    assert_contains(audit_ok("report --html - %s", edited), ":3: seq 3 does not match its hash");
+    assert_int_equal(audit_run("report --head 0123456789abcdef %s", path).status, 1);
+    assert_contains(audit_ok("report --partial %s", changed(path, "1d")), "holds over 9 records");
+}
+
+static void a_report_checks_signed_records_only_with_their_key(void **state)
+{
+    const char *key = new_key('a'), *path = ten_records(key, key), *report = audit_ok("report %s", path);
+    assert_contains(report, "Signed records that were not checked, for want of --audit-key: 10.");
+    assert_lacks(report, "holds");
+    assert_lacks(report, "Faults");
+    assert_contains(audit_ok("report --audit-key %s %s", key, path), "holds over 10 records (HMAC-SHA-256).");
+    assert_int_equal(audit_run("report --audit-key %s %s", new_key('b'), path).status, 1);
+    assert_int_equal(audit_run("report --audit-key %s %s", key, changed(path, "3d")).status, 1);
+    assert_int_equal(audit_run("report --audit-key %s %s", key, ten_records(NULL, NULL)).status, 1);
+}
+
+static void a_report_takes_several_instances_and_counts_missing_files(void **state)
+{
+    KitLog kits[2];
+    FOR_EACH (kit, kits, COUNT_OF(kits)) {
+        *kit = kit_open((AuditOptions){0});
+        kit_add(kit, 1, (Finding){.table = kit->path});
+        kit_rotate(kit, 2);
+        kit_rotate(kit, 1);
+        kit_close(kit);
+    }
+    const char *first = kits[0].path, *second = kits[1].path;
+    const char *by_turns =
+        scratch_file("all", run_ok("cat %s.2 %s.2 %s.1 %s.1 %s %s", first, second, first, second, first, second));
+    assert_contains(audit_ok("report %s", by_turns), "holds over 10 records (SHA-256, no key).\n");
+    assert_contains(audit_ok("report %s.2 %s %s*", first, first, second), "after records which were not given: 1.");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -133,6 +177,9 @@ int main(void)
         cmocka_unit_test(a_part_of_a_log_verifies_when_asked),
         cmocka_unit_test(rotated_files_come_in_any_order_and_a_missing_one_shows),
         cmocka_unit_test(a_torn_last_line_is_a_note),
+        cmocka_unit_test(a_report_says_whether_the_chain_holds_whatever_its_filter),
+        cmocka_unit_test(a_report_checks_signed_records_only_with_their_key),
+        cmocka_unit_test(a_report_takes_several_instances_and_counts_missing_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
