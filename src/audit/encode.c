@@ -2,12 +2,11 @@
 
 #include "audit/clock.h"
 #include "audit/tags.h"
-#include "base/printable.h"
+#include "base/json.h"
 #include "base/utf8.h"
 
 #include <assert.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -92,17 +91,8 @@ Finding *finding_copy(const Finding *finding, size_t *size)
 
 typedef struct {
     json_t *object;
-    Buffer scratch;
     bool has_failed;
 } Encoder;
-
-static json_t *new_string(Encoder *encoder, Text text)
-{
-    buffer_clear(&encoder->scratch);
-    printable_append(&encoder->scratch, text, PRINT_UTF8);
-    const char *valid = buffer_string(&encoder->scratch);
-    return encoder->scratch.failed ? NULL : json_stringn_nocheck(valid, encoder->scratch.length);
-}
 
 static void put(Encoder *encoder, const char *key, json_t *value)
 {
@@ -112,7 +102,7 @@ static void put(Encoder *encoder, const char *key, json_t *value)
 static void put_string(Encoder *encoder, const char *key, const char *string)
 {
     if (string && *string)
-        put(encoder, key, new_string(encoder, text_of(string)));
+        put(encoder, key, json_of_text(text_of(string)));
 }
 
 static void put_number(Encoder *encoder, const char *key, uint64_t number)
@@ -127,7 +117,7 @@ static void put_columns(Encoder *encoder, const Finding *finding)
         return;
     json_t *columns = json_array();
     for (size_t at = 0; at < finding->column_count; at++)
-        encoder->has_failed |= json_array_append_new(columns, new_string(encoder, text_of(finding->columns[at]))) != 0;
+        encoder->has_failed |= json_array_append_new(columns, json_of_text(text_of(finding->columns[at]))) != 0;
     put(encoder, "columns", columns);
 }
 
@@ -137,7 +127,7 @@ static void put_tags(Encoder *encoder, const char *key, Text comment)
     Buffer value = {0};
     for (const char *name; (name = tags_next(&comment, &value));) {
         tags = tags ? tags : json_object();
-        json_t *string = new_string(encoder, utf8_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
+        json_t *string = json_of_text(utf8_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
         encoder->has_failed |= json_object_set_new_nocheck(tags, name, string) != 0;
     }
     buffer_free(&value);
@@ -155,19 +145,10 @@ static Encoder begin(int64_t time_ms, const char *rule, Action action, uint64_t 
     return encoder;
 }
 
-static int collect(const char *bytes, size_t size, void *buffer)
-{
-    buffer_append(buffer, bytes, size);
-    return 0;
-}
-
 static void finish(Encoder *encoder, Buffer *out)
 {
-    buffer_clear(&encoder->scratch);
-    int status = json_dump_callback(encoder->object, collect, &encoder->scratch, JSON_COMPACT | JSON_EMBED);
-    printable_append(out, buffer_text(&encoder->scratch), PRINT_JSON);
-    out->failed |= status != 0 || encoder->has_failed || encoder->scratch.failed;
-    buffer_free(&encoder->scratch);
+    json_append_compact(out, encoder->object, JSON_EMBED);
+    out->failed |= encoder->has_failed;
     json_decref(encoder->object);
 }
 
@@ -212,10 +193,10 @@ void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
         put_string(&encoder, "version", LOCKGATE_VERSION);
     put_string(&encoder, "rules_digest", event->rules_digest);
     if (event->detail)
-        put(&encoder, "detail", new_string(&encoder, utf8_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
+        put(&encoder, "detail", json_of_text(utf8_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
     if (event->fragment.length) {
         put_number(&encoder, "bytes", event->fragment.length);
-        put(&encoder, "fragment", new_string(&encoder, utf8_cut(event->fragment, AUDIT_TEXT_LIMIT)));
+        put(&encoder, "fragment", json_of_text(utf8_cut(event->fragment, AUDIT_TEXT_LIMIT)));
     }
     finish(&encoder, out);
 }

@@ -8,6 +8,7 @@
 #include "report/page_html.h"
 #include "report/page_text.h"
 #include "report/report.h"
+#include "report/report_json.h"
 #include "report/suggest.h"
 
 #include <errno.h>
@@ -188,7 +189,10 @@ static bool compose_report(LogReading *reading, const Buffer *chain_faults)
     ReportContents contents = {.summary = &summary, .rule_changes = &rule_changes, .top = flags->top};
     contents.chain = verifier_finish(reading->verifier);
     contents.chain_faults = buffer_text(chain_faults);
-    report_write(&contents, flags->html_path ? &html_page : &text_page, &reading->out);
+    if (flags->format == SHOW_JSON)
+        report_write_json(&contents, &reading->out);
+    else
+        report_write(&contents, flags->html_path ? &html_page : &text_page, &reading->out);
     rule_changes_free(&rule_changes);
     summary_free(&summary);
     return !contents.chain.faults;

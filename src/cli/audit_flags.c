@@ -41,7 +41,8 @@ static const struct {
          "Lists the worst code paths with their fixes, conflict rates, lock-order cycles, long or\n"
          "abandoned transactions, and rule changes. It checks the hash chain as it reads.",
          "  --html FILE                 write one self-contained page instead; - for standard output\n"
-         "  --top N                     entries in each list (20)\n"
+         "  --json                      print one JSON object instead, for programs\n"
+         "  --top N                     entries in each list (20; with --json, all)\n"
          "  --audit-key FILE, --head HASH, --partial\n"
          "                              as for verify; with a key or a head, a broken chain is a failure\n",
          "  lockgate audit report audit.jsonl*\n"
@@ -91,7 +92,7 @@ static const struct {
     {"application", required_argument, FIELD_APPLICATION, FILTERED},
     {"session", required_argument, FIELD_SESSION, FILTERED},
     {"format", required_argument, FLAG_FORMAT, SHOW},
-    {"json", no_argument, FLAG_JSON, SHOW},
+    {"json", no_argument, FLAG_JSON, SHOW | REPORT},
     {"csv", no_argument, FLAG_CSV, SHOW},
     {"follow", no_argument, 'f', SHOW},
     {"html", required_argument, FLAG_HTML, REPORT},
@@ -207,6 +208,12 @@ static bool parse_command(int argc, char **argv, AuditFlags *flags, int *status)
             return false;
         }
     }
+    if (flags->html_path && flags->format == SHOW_JSON) {
+        (void)fprintf(stderr, "lockgate audit %s: give --html or --json, not both\n", name);
+        return false;
+    }
+    if (!flags->top)
+        flags->top = flags->format == SHOW_JSON ? SIZE_MAX : DEFAULT_TOP;
     flags->verify.is_lenient = flags->command == AUDIT_REPORT;
     flags->files = argv + optind;
     flags->file_count = (size_t)(argc - optind);
@@ -217,7 +224,7 @@ static bool parse_command(int argc, char **argv, AuditFlags *flags, int *status)
 
 bool audit_flags_parse(int argc, char **argv, AuditFlags *flags, int *status)
 {
-    *flags = (AuditFlags){.top = DEFAULT_TOP, .verify.key_paths = flags->key_paths};
+    *flags = (AuditFlags){.verify.key_paths = flags->key_paths};
     *status = EXIT_USAGE;
     if (argc < 2) {
         (void)fputs(overview, stderr);

@@ -171,3 +171,11 @@ void graph_free(OrderGraph *graph)
 {
     arena_free(&graph->arena);
 }
+
+bool cycle_has_deadlocked(const OrderCycle *cycle)
+{
+    FOR_EACH (edge, cycle->edges, cycle->length)
+        if ((*edge)->to->has_deadlocked)
+            return true;
+    return false;
+}

@@ -23,5 +23,7 @@ typedef struct {
 
 OrderGraph graph_build(const Summary *summary);
 void graph_free(OrderGraph *graph);
+/* Whether the log has a deadlock on one of its tables. */
+bool cycle_has_deadlocked(const OrderCycle *cycle);
 
 #endif

@@ -239,12 +239,10 @@ static void write_cycle(Report *report, const OrderCycle *cycle, size_t rank)
 {
     const OrderEdge **edges = cycle->edges, *misfit = edges[cycle->length - 1];
     const char *way = misfit->to->name;
-    bool has_failed = false;
     FOR_EACH (edge, edges, cycle->length) {
         bool follows = edge == edges || edge[-1]->to == (*edge)->from;
         way = follows ? phrase(report, "%s -> %s", way, (*edge)->to->name)
                       : phrase(report, "%s -> ... -> %s -> %s", way, (*edge)->from->name, (*edge)->to->name);
-        has_failed |= (*edge)->to->has_deadlocked;
     }
     if (misfit->from == misfit->to)
         way = phrase(report,
@@ -252,7 +250,7 @@ static void write_cycle(Report *report, const OrderCycle *cycle, size_t rank)
                      misfit->to->name);
     report->page->begin_card(report->out, HARM_LOST,
                              phrase(report, "Cycle %zu: %s", rank, in_database(report, way, misfit->to)),
-                             has_failed ? "deadlocks were seen here" : "can deadlock");
+                             cycle_has_deadlocked(cycle) ? "deadlocks were seen here" : "can deadlock");
     FOR_EACH (edge, edges, cycle->length)
         write_edge(report, *edge);
     item(report, ITEM_FIX, "fix", advise_cycle(cycle));

@@ -4,6 +4,7 @@
 #include "report/page_html.h"
 #include "report/page_text.h"
 #include "report/report.h"
+#include "report/report_json.h"
 #include "report/show.h"
 #include "report/suggest.h"
 #include "report/verify.h"
@@ -62,6 +63,11 @@ static void write_summaries(const ReportContents *for_report, const Summary *for
 {
     report_write(for_report, &text_page, out);
     report_write(for_report, &html_page, out);
+    require_text(out);
+    report_write_json(for_report, out);
+    json_t *parsed = json_loadb(out->data, out->length, 0, NULL);
+    require(parsed, "the report is not JSON", buffer_text(out));
+    json_decref(parsed);
     require_text(out);
     suggest_write(for_rules, out);
     Buffer faults = {0};

@@ -64,7 +64,7 @@ static void json_output_is_the_log_itself(void **state)
 static void names_stay_text_on_a_terminal_and_in_a_spreadsheet(void **state)
 {
     const char *path = kit_sample_log("\t=cmd|\"x\",\x1b[2J\xc2\x9b\xe2\x80\xae\r\n", "public.\x1b]0;x\x07");
-    static const char *const commands[] = {"show", "show --json", "show --csv", "report", "suggest"};
+    static const char *const commands[] = {"show", "show --json", "show --csv", "report", "report --json", "suggest"};
     FOR_EACH (command, commands, COUNT_OF(commands))
         assert_null(strpbrk(audit_ok("%s %s", *command, path), "\x1b\x07\r\t\x9b\xae"));
     assert_contains(audit_ok("show --csv %s", path), ",\"' =cmd|\"\"x\"\",\\u001b[2J\\u009b\\u202e  \",");
@@ -132,6 +132,7 @@ static void wrong_usage_says_what_to_do(void **state)
         {"verify --follow x", "no flag --follow"},
         {"verify --head abc x", "12 digits"},
         {"report --top 0 x", "from 1 up"},
+        {"report --json --html - x", "not both"},
         {"report x --html", "a value is missing"},
     };
     FOR_EACH (pair, cases, COUNT_OF(cases)) {
@@ -153,6 +154,7 @@ static void a_log_of_format_version_1_is_read(void **state)
     assert_contains(audit_ok("show --rule stale_write " VERSION_1),
                     "stale_write observed x29  public.products (stock)");
     assert_contains(audit_ok("report " VERSION_1), "30 stale, and let through; 70 found unchanged");
+    assert_contains(audit_ok("report " VERSION_1), "The hash chain holds over 16 records");
     assert_contains(audit_ok("suggest " VERSION_1),
                     "  public.products:\n    guard: [stock]\n    strategy: pessimistic");
 }
