@@ -20,6 +20,9 @@ static void watch(Channel *channel)
     int wanted = UV_DISCONNECT;
     if (!channel->is_paused)
         wanted |= UV_READABLE;
+    /* Both of those would fire for ever. libuv reports a reset only as long as something is watched. */
+    if (channel->has_input_ended)
+        wanted = UV_PRIORITIZED;
     if (channel->is_connecting || channel_is_backed_up(channel))
         wanted |= UV_WRITABLE;
     if (channel->is_gone)
@@ -289,6 +292,18 @@ static void report_gone(Channel *channel, const char *cause)
         channel->events->on_gone(channel->owner, cause);
 }
 
+static void report_input_end(Channel *channel)
+{
+    if (channel->is_shaking_hands || (channel->events && !channel->events->on_input_end)) {
+        report_gone(channel, "the connection was closed");
+        return;
+    }
+    channel->has_input_ended = true;
+    watch(channel);
+    if (channel->events)
+        channel->events->on_input_end(channel->owner);
+}
+
 static void deliver(Channel *channel, char *input, size_t length)
 {
     bool is_secret = channel->is_secret;
@@ -321,6 +336,7 @@ static void decrypt(Channel *channel, Text records)
     ChannelHost *host = channel->host;
     size_t length = 0;
     TlsProgress progress = tls_read(channel->tls, host->decrypted, sizeof host->decrypted, &length);
+    bool has_said_goodbye = progress == TLS_ENDED && tls_has_heard_goodbye(channel->tls);
     const char *failure = progress == TLS_ENDED ? tls_take_failure(channel->tls) : NULL;
     if (host->encrypted.length || host->encrypted.failed) {
         send_records(channel);
@@ -328,7 +344,9 @@ static void decrypt(Channel *channel, Text records)
     }
     if (length)
         deliver(channel, host->decrypted, length);
-    if (failure)
+    if (has_said_goodbye && !channel->is_gone)
+        report_input_end(channel);
+    else if (failure)
         report_gone(channel, failure);
 }
 
@@ -341,8 +359,10 @@ static bool receive(Channel *channel)
     ssize_t size = receive_once(channel->fd, host->received, room);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
-    if (size <= 0)
-        report_gone(channel, size == 0 ? "the connection was closed" : strerror(errno));
+    if (size < 0)
+        report_gone(channel, strerror(errno));
+    else if (size == 0)
+        report_input_end(channel);
     else if (channel->events && channel->tls)
         decrypt(channel, (Text){host->received, (size_t)size});
     else if (channel->events)
@@ -364,10 +384,12 @@ static void on_poll(uv_poll_t *poll, int status, int events)
     Channel *channel = poll->data;
     if (status < 0) {
         /* libuv has stopped watching, but the peer's last words may still be in the socket. */
-        while (!channel->is_gone && receive(channel))
+        while (!channel->is_gone && !channel->has_input_ended && receive(channel))
             continue;
         report_gone(channel, "the connection failed");
     }
+    if (events & UV_PRIORITIZED)
+        report_gone(channel, "the connection was closed");
     if (events & UV_WRITABLE)
         on_room(channel);
     if (!channel->is_gone && (events & UV_DISCONNECT || (events & UV_READABLE && !channel->is_paused)))

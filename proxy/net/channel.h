@@ -38,6 +38,8 @@ typedef struct {
     void (*on_gone)(void *owner, const char *cause); /* the owner must still close it */
     void (*on_writable)(void *owner);                /* optional: it has connected, or its backlog is gone */
     void (*on_secured)(void *owner);                 /* optional: the TLS handshake is done */
+    /* Optional: the peer has sent all that it will, but may still be reading. Without this, that is `on_gone`. */
+    void (*on_input_end)(void *owner);
 } ChannelEvents;
 
 typedef struct {
@@ -53,7 +55,7 @@ typedef struct {
     int watched;
     bool is_connecting, is_shaking_hands, is_paused, is_secret;
     bool is_broken; /* output is thrown away */
-    bool is_gone;
+    bool has_input_ended, is_gone;
     bool needs_review; /* the kernel may hold output */
 } Channel;
 

@@ -235,6 +235,11 @@ void tls_say_goodbye(Tls *tls)
         ERR_clear_error();
 }
 
+bool tls_has_heard_goodbye(const Tls *tls)
+{
+    return SSL_get_error(tls->ssl, 0) == SSL_ERROR_ZERO_RETURN;
+}
+
 const char *tls_take_failure(const Tls *tls)
 {
     const char *cause = take_error("the connection was closed");

@@ -39,6 +39,8 @@ MUST_CHECK TlsProgress tls_handshake(Tls *tls);
 MUST_CHECK TlsProgress tls_read(Tls *tls, char *plain, size_t room, size_t *length);
 MUST_CHECK bool tls_write(Tls *tls, Text plain);
 void tls_say_goodbye(Tls *tls);
+/* Whether TLS_ENDED was the peer's close_notify. It may still be reading. Ask before tls_take_failure(). */
+bool tls_has_heard_goodbye(const Tls *tls);
 /* Call once after TLS_ENDED or a failed write. The text is static. */
 const char *tls_take_failure(const Tls *tls);
 

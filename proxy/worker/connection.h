@@ -17,7 +17,9 @@ typedef struct Connection {
     Session *session;      /* NULL before that, and for replication */
     uint64_t wake_time;    /* for which the timer runs; 0 if it does not */
     uint64_t unused_since; /* when it logged in, until the client has sent something; else 0 */
+    uint64_t probe_time;   /* when a client whose input has ended is next written to */
     size_t streamed;       /* from the server since the client last spoke */
+    bool is_half_closed;   /* the client's input has ended, and all of it is relayed */
     bool is_resting;       /* the server is not read until the timer fires */
     bool needs_route, is_admitted, is_closed;
     unsigned holds;

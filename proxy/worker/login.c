@@ -275,12 +275,13 @@ static bool pass_answer(Connection *connection)
     bool is_wanted = authentication_wants(&login->authentication, message.type);
     /* What comes early stays in the socket, so that a client costs little until it has logged in. */
     channel_pause(connection->client, login->from_client.length && !is_wanted);
-    if (!is_wanted || result == FRAME_INCOMPLETE)
-        return true;
-    if (message.type == 'X') {
+    bool is_stuck = !login->from_client.length || (is_wanted && result == FRAME_INCOMPLETE);
+    if ((connection->client->has_input_ended && is_stuck) || (is_wanted && message.type == 'X')) {
         connection_close(connection);
         return false;
     }
+    if (!is_wanted || result == FRAME_INCOMPLETE)
+        return true;
     if (result == FRAME_MALFORMED)
         login->authentication.refusal = &too_long;
     else
@@ -295,6 +296,12 @@ static void on_client_input(void *owner, Text input)
 {
     if (login_collect(owner, input))
         pass_answer(owner);
+}
+
+/* What it has sent ahead may be all that the login needs, and statements too. */
+static void on_client_input_end(void *owner)
+{
+    pass_answer(owner);
 }
 
 static void on_client_gone(void *owner, const char *cause)
@@ -441,7 +448,8 @@ static void dial(Connection *connection, const Endpoint *server, SslMode ssl_mod
 
 void login_start(Connection *connection)
 {
-    static const ChannelEvents events = {.on_input = on_client_input, .on_gone = on_client_gone};
+    static const ChannelEvents events = {
+        .on_input = on_client_input, .on_gone = on_client_gone, .on_input_end = on_client_input_end};
     channel_set_owner(connection->client, &events, connection);
     WorkerShared *shared = connection->worker->shared;
     connection->login->search =

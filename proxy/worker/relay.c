@@ -1,9 +1,12 @@
 #include "proxy/worker/relay.h"
 
 #include "proxy/worker/cancel.h"
+#include "session/half_close.h"
 
 /* While the worker drains, a client that has only just logged in gets this long to send its first statement. */
 enum { FIRST_STATEMENT_GRACE = 1000 * 1000 };
+
+enum { PROBE_INTERVAL = 1000 * 1000 };
 
 static const Refusal over_budget = {RULE_LIMIT, "53200",
                                     "too many bytes are waiting for slow peers; try again, or raise --max-buffered"};
@@ -118,11 +121,33 @@ static uint64_t time_to_stop(const Connection *connection, const SessionStatus *
     return grace_end < deadline ? grace_end : deadline;
 }
 
+/* A client that has only shut down its sending side gets its answers. One that has closed answers the probe with a
+ * reset, and is then gone. False if the connection is closed now. */
+static bool serve_half_closed(Connection *connection, SessionStatus *status)
+{
+    SessionIo *io = begin_io(connection);
+    bool awaits_answers = half_close_awaits_answers(connection->session, io);
+    if (channel_is_backed_up(connection->client))
+        return deliver(connection, status);
+    if (!awaits_answers) {
+        session_client_gone(connection->session, io);
+        return deliver(connection, status);
+    }
+    if (io->now >= connection->probe_time) {
+        half_close_probe_client(connection->session, io);
+        connection->probe_time = io->now + PROBE_INTERVAL;
+    }
+    connection_wake_at(connection, connection->probe_time);
+    return deliver(connection, status);
+}
+
 /* Follows every call on the session. */
 static void settle(Connection *connection)
 {
     SessionStatus status;
     if (!deliver(connection, &status))
+        return;
+    if (connection->is_half_closed && !connection->client->is_gone && !serve_half_closed(connection, &status))
         return;
     if (connection->worker->drain_start) {
         uint64_t stop_time = time_to_stop(connection, &status);
@@ -217,13 +242,26 @@ static void on_raw_server_input(void *owner, Text input)
 
 static void on_raw_writable(void *owner)
 {
-    apply_back_pressure(owner, false);
+    Connection *connection = owner;
+    if (connection->is_half_closed)
+        channel_end_output(connection->server);
+    apply_back_pressure(connection, false);
 }
 
 static void on_raw_gone(void *owner, const char *cause)
 {
     (void)cause;
     connection_close(owner);
+}
+
+static void on_client_input_end(void *owner)
+{
+    Connection *connection = owner;
+    connection->is_half_closed = true;
+    if (connection->session)
+        on_writable(connection);
+    else
+        on_raw_writable(connection);
 }
 
 void relay_review(Connection *connection)
@@ -243,10 +281,11 @@ void relay_review(Connection *connection)
 
 void relay_start(Connection *connection, const RelayStart *start)
 {
-    static const ChannelEvents client_events[] = {{on_client_input, on_client_gone, on_writable, NULL},
-                                                  {on_raw_client_input, on_raw_gone, on_raw_writable, NULL}};
-    static const ChannelEvents server_events[] = {{on_server_input, on_server_gone, on_writable, NULL},
-                                                  {on_raw_server_input, on_raw_gone, on_raw_writable, NULL}};
+    static const ChannelEvents client_events[] = {
+        {on_client_input, on_client_gone, on_writable, NULL, on_client_input_end},
+        {on_raw_client_input, on_raw_gone, on_raw_writable, NULL, on_client_input_end}};
+    static const ChannelEvents server_events[] = {{on_server_input, on_server_gone, on_writable, NULL, NULL},
+                                                  {on_raw_server_input, on_raw_gone, on_raw_writable, NULL, NULL}};
     channel_set_owner(connection->client, &client_events[start->is_replication], connection);
     channel_set_owner(connection->server, &server_events[start->is_replication], connection);
     if (!start->is_replication) {
@@ -262,6 +301,8 @@ void relay_start(Connection *connection, const RelayStart *start)
         connection->server->events->on_input(connection, start->from_server);
     if (start->from_client.length && !connection->is_closed)
         connection->client->events->on_input(connection, start->from_client);
+    if (!connection->is_closed && connection->client->has_input_ended)
+        on_client_input_end(connection);
     if (!connection->is_closed)
         relay_review(connection);
 }
