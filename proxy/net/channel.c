@@ -95,6 +95,7 @@ static size_t write_socket(Channel *channel, Text first, Text second)
                        ? sendmsg(channel->fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL)
                        : send_once(channel->fd, first);
     channel->needs_review = true;
+    channel->has_written_since_end = channel->has_input_ended;
     if (size < 0 && errno != EAGAIN && errno != EINTR)
         break_off(channel);
     return size < 0 ? 0 : (size_t)size;

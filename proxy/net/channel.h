@@ -56,7 +56,8 @@ typedef struct {
     bool is_connecting, is_shaking_hands, is_paused, is_secret;
     bool is_broken; /* output is thrown away */
     bool has_input_ended, is_gone;
-    bool needs_review; /* the kernel may hold output */
+    bool has_written_since_end; /* so a peer that has closed altogether answers with a reset */
+    bool needs_review;          /* the kernel may hold output */
 } Channel;
 
 /* Takes over a socket that does not block. On failure both give NULL and set errno. */

@@ -129,7 +129,10 @@ static bool serve_half_closed(Connection *connection, SessionStatus *status)
     bool awaits_answers = half_close_awaits_answers(connection->session, io);
     if (channel_is_backed_up(connection->client))
         return deliver(connection, status);
-    if (!awaits_answers) {
+    /* The server has stalled in the middle of a row, with locks perhaps. A close is far likelier than a half-close. */
+    bool cannot_be_probed =
+        connection->probe_time && io->now >= connection->probe_time && !connection->client->has_written_since_end;
+    if (!awaits_answers || cannot_be_probed) {
         session_client_gone(connection->session, io);
         return deliver(connection, status);
     }

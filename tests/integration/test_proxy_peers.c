@@ -208,6 +208,19 @@ static void a_half_closed_client_that_then_closes_has_its_statement_cancelled(vo
     lockgate_stop(&proxy);
 }
 
+static void a_client_that_closes_while_the_server_stalls_in_a_row_has_its_statement_cancelled(void **state)
+{
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port});
+    RawClient client = raw_login(proxy.port);
+    /* The server sends its buffer of 8 kB when that is full, which is in the second row. */
+    raw_put_query(&client, "SELECT repeat('x', 5000), pg_sleep(n / 3 * 600) FROM generate_series(1, 3) n");
+    assert_int_equal(raw_read_bytes(&client, 8000).length, 8000);
+    wait_for_event(&client, "PgSleep");
+    raw_close(&client);
+    wait_for_end_of_backend(&client);
+    lockgate_stop(&proxy);
+}
+
 static void a_half_closed_replication_client_gets_its_answer(void **state)
 {
     Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port});
@@ -252,6 +265,7 @@ int main(void)
         cmocka_unit_test(a_half_closed_client_gets_what_it_would_from_the_server),
         cmocka_unit_test(a_half_close_ends_a_session_whose_server_waits_for_more),
         cmocka_unit_test(a_half_closed_client_that_then_closes_has_its_statement_cancelled),
+        cmocka_unit_test(a_client_that_closes_while_the_server_stalls_in_a_row_has_its_statement_cancelled),
         cmocka_unit_test(a_half_closed_replication_client_gets_its_answer),
         cmocka_unit_test(a_close_notify_is_a_half_close_too),
     };
