@@ -4,7 +4,6 @@
 
 enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
-int command_serve(int argc, char **argv);
 int command_explain(int argc, char **argv);
 
 #endif

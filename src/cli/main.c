@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/demo.h"
 #include "cli/init.h"
+#include "cli/serve.h"
 #include "sql/script.h"
 
 #include <stdio.h>

@@ -1,4 +1,5 @@
-/* `lockgate serve`: sets the process up, starts the server, and turns signals into calls on it. */
+#include "cli/serve.h"
+
 #include "cli/commands.h"
 #include "cli/serve_flags.h"
 #include "proxy/net/notice.h"

@@ -1,4 +1,5 @@
-/* What a literal means. */
+#include "sql/constant.h"
+
 #include "sql/encoding.h"
 #include "sql/lexer.h"
 

@@ -2,7 +2,28 @@
 #ifndef LOCKGATE_SQL_ENCODING_H
 #define LOCKGATE_SQL_ENCODING_H
 
-#include "sql/script.h"
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+/* How the server will read this client's text. */
+typedef enum {
+    ENCODING_UTF8,
+    ENCODING_SINGLE_BYTE,
+    ENCODING_EUC,    /* multibyte, with no ASCII byte inside a character */
+    ENCODING_SJIS,   /* from here on, a later byte of a character can look like ASCII */
+    ENCODING_DOUBLE, /* BIG5, GBK, UHC, JOHAB */
+    ENCODING_GB18030,
+} Encoding;
+
+typedef struct {
+    Encoding encoding;
+    bool has_backslash_escapes; /* standard_conforming_strings is off */
+} Dialect;
+
+/* From the value of client_encoding. */
+Encoding encoding_named(Text name);
+size_t encoding_count_characters(Encoding encoding, Text text);
 
 /* The text with the same offsets, where no part of a multibyte character looks like ASCII. It is copied into `storage`
  * only if that takes a change; the result is empty if the copy failed. */

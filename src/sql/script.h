@@ -11,27 +11,8 @@
 #ifndef LOCKGATE_SQL_SCRIPT_H
 #define LOCKGATE_SQL_SCRIPT_H
 
-#include "base/buffer.h"
 #include "sql/facts.h"
-
-/* How the server will read this client's text. */
-typedef enum {
-    ENCODING_UTF8,
-    ENCODING_SINGLE_BYTE,
-    ENCODING_EUC,    /* multibyte, with no ASCII byte inside a character */
-    ENCODING_SJIS,   /* from here on, a later byte of a character can look like ASCII */
-    ENCODING_DOUBLE, /* BIG5, GBK, UHC, JOHAB */
-    ENCODING_GB18030,
-} Encoding;
-
-typedef struct {
-    Encoding encoding;
-    bool has_backslash_escapes; /* standard_conforming_strings is off */
-} Dialect;
-
-/* From the value of client_encoding. */
-Encoding encoding_named(Text name);
-size_t encoding_count_characters(Encoding encoding, Text text);
+#include "sql/statement.h"
 
 /* Counted references. */
 typedef struct Shape {
@@ -45,44 +26,6 @@ typedef struct Shape {
 
 Shape *shape_retain(Shape *shape);
 void shape_release(Shape *shape);
-
-typedef enum { CONSTANT_NUMBER, CONSTANT_STRING, CONSTANT_PARAMETER, CONSTANT_OTHER /* bit strings */ } ConstantKind;
-
-/* A literal or $n as written: a part of the statement's `text`. After `(`, `[` or `,` a number has its minus sign. */
-typedef struct {
-    uint32_t offset, length;
-    ConstantKind kind;
-} Constant;
-
-/* constants[first], constants[first + stride], ... */
-typedef struct {
-    uint32_t first, count, stride;
-} Slot;
-
-typedef struct {
-    Shape *shape;
-    Text text; /* from the end of the statement before it, up to its own semicolon */
-    Dialect dialect;
-    const Constant *constants;
-    const Slot *slots;
-    uint32_t constant_count, slot_count;
-    bool is_allowed; /* it carries the comment lockgate:allow */
-    Text tags;       /* the inside of its sqlcommenter (key='value',...) or marginalia (key:value,...) comment */
-} Statement;
-
-/* The n of a CONSTANT_PARAMETER. */
-uint32_t statement_parameter_number(const Statement *statement, const Constant *constant);
-/* What a number or string means: a part of the text, or decoded into `scratch` (which is cleared first). A number comes
- * as decimal digits with its sign. False if that is not certain. */
-MUST_CHECK bool statement_constant_value(const Statement *statement, const Constant *constant, Buffer *scratch,
-                                         Text *value);
-/* Calls `visit` with each word and quoted name outside comments, in lower case, until it returns true. Gives whether it
- * did. With `looks_in_strings`, as for the body of a DO block, words inside strings count too. */
-bool statement_find_word(const Statement *statement, bool looks_in_strings, bool (*visit)(Text word, void *context),
-                         void *context);
-/* A copy that outlives its script and text, in one block; NULL if memory ran out. It holds its shape. */
-MUST_CHECK Statement *statement_keep(const Statement *statement);
-void statement_free(Statement *kept);
 
 /* Shapes by text, under a byte limit; the least recently used go first. */
 typedef struct ShapeCache ShapeCache;

@@ -1,4 +1,5 @@
-/* Keeping a statement, and searching one that could not be parsed. */
+#include "sql/statement.h"
+
 #include "sql/encoding.h"
 #include "sql/neutral.h"
 

@@ -1,0 +1,25 @@
+/* The literals and parameters that a shape leaves out, and what they mean. */
+#ifndef LOCKGATE_SQL_CONSTANT_H
+#define LOCKGATE_SQL_CONSTANT_H
+
+#include "base/buffer.h"
+
+#include <stdint.h>
+
+struct Statement;
+
+typedef enum { CONSTANT_NUMBER, CONSTANT_STRING, CONSTANT_PARAMETER, CONSTANT_OTHER /* bit strings */ } ConstantKind;
+
+/* A literal or $n as written: a part of the statement's `text`. After `(`, `[` or `,` a number has its minus sign. */
+typedef struct {
+    uint32_t offset, length;
+    ConstantKind kind;
+} Constant;
+
+/* The n of a CONSTANT_PARAMETER. */
+uint32_t statement_parameter_number(const struct Statement *statement, const Constant *constant);
+/* What a number or string means: a part of the text, or decoded into `scratch` (which is cleared first). A number comes
+ * as decimal digits with its sign. False if that is not certain. */
+MUST_CHECK bool statement_constant_value(const struct Statement *statement, const Constant *constant, Buffer *scratch,
+                                         Text *value);
+#endif
