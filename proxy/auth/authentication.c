@@ -1,5 +1,6 @@
 #include "proxy/auth/authentication.h"
 
+#include "base/hex.h"
 #include "proxy/auth/secret.h"
 #include "wire/message.h"
 
@@ -117,8 +118,8 @@ static bool md5_in_hex(Text first, Text second, char *hex)
                      EVP_DigestUpdate(context, first.data, first.length) &&
                      EVP_DigestUpdate(context, second.data, second.length) && EVP_DigestFinal_ex(context, digest, NULL);
     EVP_MD_CTX_free(context);
-    for (size_t i = 0; is_hashed && i < MD5_HEX_LENGTH; i++)
-        hex[i] = "0123456789abcdef"[i % 2 ? digest[i / 2] & 0xf : digest[i / 2] >> 4];
+    if (is_hashed)
+        hex_write(hex, digest, sizeof digest);
     explicit_bzero(digest, sizeof digest);
     return is_hashed;
 }

@@ -1,5 +1,6 @@
 #include "proxy/worker/greeting.h"
 
+#include "base/boolean.h"
 #include "base/hash.h"
 #include "proxy/net/notice.h"
 #include "proxy/upstream/startup.h"
@@ -58,12 +59,8 @@ static void answer_encryption_request(Connection *connection, bool *has_asked, b
 /* As the server reads it. What is neither true nor false, the server refuses. */
 static bool asks_for_replication(Text value)
 {
-    static const char *const words[] = {"true", "yes", "1"};
-    FOR_EACH (word, words, COUNT_OF(words)) {
-        if (value.length && strncasecmp(*word, value.data, value.length) == 0)
-            return true;
-    }
-    return text_is_ignoring_case(value, "on") || text_is(value, "database");
+    bool is_on = false;
+    return boolean_parse(value, &is_on) ? is_on : text_is(value, "database");
 }
 
 static void keep_name(char **place, Text value)

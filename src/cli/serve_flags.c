@@ -1,5 +1,7 @@
 #include "cli/serve_flags.h"
 
+#include "base/boolean.h"
+#include "base/duration.h"
 #include "proxy/net/tcp.h"
 
 #include <ctype.h>
@@ -24,14 +26,7 @@ static bool parse_text(const char *text, void *place)
 
 static bool parse_switch(const char *text, void *place)
 {
-    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
-    for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (strcasecmp(text, words[i]) == 0) {
-            *(bool *)place = i % 2;
-            return true;
-        }
-    }
-    return false;
+    return boolean_parse(text_of(text), place);
 }
 
 /* Gives what follows the digits, or NULL. */
@@ -71,7 +66,7 @@ static bool parse_size(const char *text, void *place)
 static bool parse_duration(const char *text, void *place)
 {
     bool lacks_unit = text[strspn(text, "0123456789. ")] == '\0' && strcmp(text, "0") != 0;
-    return !lacks_unit && rules_parse_duration(text_of(text), place);
+    return !lacks_unit && duration_parse_setting(text_of(text), place);
 }
 
 static bool parse_peer_timeout(const char *text, void *place)

@@ -1,7 +1,8 @@
 #include "sql/encoding.h"
 
+#include "base/utf8.h"
+
 #include <ctype.h>
-#include <jansson.h>
 
 enum { DISGUISED_BYTE = 0x100, DISGUISED_PAIR_SHIFT = 0x4000, MASK_BYTE = 0x80 };
 
@@ -101,10 +102,7 @@ bool encoding_needs_disguise(Encoding encoding, Text text)
     if (encoding == ENCODING_UTF8 || is_ascii(text))
         return false;
     /* SQL_ASCII clients mostly send UTF-8. */
-    json_t *as_utf8 = encoding == ENCODING_SINGLE_BYTE ? json_stringn(text.data, text.length) : NULL;
-    bool is_utf8 = as_utf8 != NULL;
-    json_decref(as_utf8);
-    return !is_utf8;
+    return encoding != ENCODING_SINGLE_BYTE || !utf8_is_valid(text);
 }
 
 void encoding_append_utf8(Buffer *out, uint32_t code_point)

@@ -1,5 +1,6 @@
 #include "sql/neutral.h"
 
+#include "base/utf8.h"
 #include "sql/encoding.h"
 
 size_t neutral_slot_from(const Neutral *neutral, size_t offset)
@@ -60,9 +61,7 @@ static void append_plain(Buffer *out, const Neutral *neutral, size_t start, size
 void neutral_append_numbered(Buffer *out, const Neutral *neutral, size_t limit)
 {
     Text text = neutral->text;
-    size_t end = text.length < limit ? text.length : limit;
-    while (end && (lexer_byte_at(text, end) & 0xC0) == 0x80)
-        end--;
+    size_t end = utf8_cut(text, limit).length;
     size_t at = 0;
     for (size_t slot = 0; slot < neutral->slot_count && neutral->places[slot] < end; slot++) {
         size_t place = neutral->places[slot];

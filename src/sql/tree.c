@@ -1,5 +1,7 @@
 #include "sql/tree.h"
 
+#include "base/utf8.h"
+
 #include <pg_query.h>
 #include <stdio.h>
 
@@ -18,7 +20,7 @@ static size_t offset_of_position(Text text, int position)
 {
     size_t at = 0;
     for (; at < text.length; at++)
-        if ((text.data[at] & 0xC0) != 0x80 && --position == 0)
+        if (!utf8_is_continuation(text.data[at]) && --position == 0)
             break;
     return at;
 }
