@@ -26,6 +26,9 @@ typedef struct Shape {
 
 Shape *shape_retain(Shape *shape);
 void shape_release(Shape *shape);
+/* Counts these bytes toward the limit of the shape's cache, in place of the figure given before. That may push out any
+ * shape, this one too, so the caller must hold a reference. */
+void shape_set_attachment_size(Shape *shape, size_t size);
 
 /* Shapes by text, under a byte limit; the least recently used go first. */
 typedef struct ShapeCache ShapeCache;

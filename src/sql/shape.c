@@ -5,16 +5,14 @@
 
 #include <stdlib.h>
 
-enum {
-    LONGEST_TEXT = 8 << 10,
-    ATTACHMENT_ALLOWANCE = 1 << 10,
-};
+enum { LONGEST_TEXT = 8 << 10 };
 
 typedef struct Entry {
     Shape shape;
     uint64_t check;
     size_t references;
-    size_t size;
+    size_t size, attachment_size; /* the first includes the second */
+    ShapeCache *cache;            /* NULL while it is in none */
     Arena arena;
     Facts facts;
     UT_hash_handle hh;
@@ -51,7 +49,7 @@ ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shap
     ScriptResult result = SCRIPT_NO_MEMORY;
     if (!text.failed && cost != SIZE_MAX)
         result = commands_read(&entry->facts, &entry->arena, neutral, effort);
-    entry->size = sizeof *entry + text.length + entry->arena.size + ATTACHMENT_ALLOWANCE;
+    entry->size = sizeof *entry + text.length + entry->arena.size;
     buffer_free(&text);
     if (result == SCRIPT_READ)
         *shape = &entry->shape;
@@ -92,7 +90,30 @@ static void evict(ShapeCache *cache, Entry *entry)
     DL_DELETE(cache->by_age, entry);
     cache->counts.bytes -= entry->size;
     cache->counts.evictions++;
+    entry->cache = NULL;
     shape_release(&entry->shape);
+}
+
+static void make_room(ShapeCache *cache, size_t size)
+{
+    while (cache->by_id && cache->counts.bytes + size > cache->byte_limit)
+        evict(cache, cache->by_age);
+}
+
+void shape_set_attachment_size(Shape *shape, size_t size)
+{
+    Entry *entry = (Entry *)shape;
+    ShapeCache *cache = entry->cache;
+    size_t old_size = entry->size;
+    entry->size = old_size - entry->attachment_size + size;
+    entry->attachment_size = size;
+    if (!cache)
+        return;
+    cache->counts.bytes = cache->counts.bytes - old_size + entry->size;
+    if (entry->size > cache->byte_limit)
+        evict(cache, entry);
+    else
+        make_room(cache, 0);
 }
 
 void shape_cache_free(ShapeCache *cache)
@@ -101,8 +122,10 @@ void shape_cache_free(ShapeCache *cache)
         return;
     HASH_CLEAR(hh, cache->by_id);
     Entry *entry = NULL, *next = NULL;
-    DL_FOREACH_SAFE (cache->by_age, entry, next)
+    DL_FOREACH_SAFE (cache->by_age, entry, next) {
+        entry->cache = NULL;
         shape_release(&entry->shape);
+    }
     free(cache);
 }
 
@@ -147,8 +170,8 @@ Shape *shape_cache_adopt(ShapeCache *cache, Shape *shape)
     cache->counts.misses++;
     if (entry->size > cache->byte_limit || find(cache, shape->id))
         return shape;
-    while (cache->by_id && cache->counts.bytes + entry->size > cache->byte_limit)
-        evict(cache, cache->by_age);
+    make_room(cache, entry->size);
+    entry->cache = cache;
     HASH_ADD_BYHASHVALUE(hh, cache->by_id, shape.id, sizeof shape->id, (unsigned)shape->id, entry);
     DL_APPEND(cache->by_age, entry);
     cache->counts.bytes += entry->size;

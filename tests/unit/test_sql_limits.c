@@ -87,12 +87,12 @@ static void the_least_recently_used_shapes_go_first(void **state)
     Statement *old = statement_keep(read_one(text_of(formatted("SELECT 7 /*a:b*/"))));
     old->shape->attachment = &releases;
     old->shape->release_attachment = count_release;
-    for (int round = 0; round < 200; round++) {
+    for (int round = 0; round < 400; round++) {
         id_of("COMMIT");
         id_of(formatted("SAVEPOINT s%d", round));
         assert_in_range(shape_cache_counts(cache).bytes, 1, 64 << 10);
     }
-    assert_int_equal(shape_cache_counts(cache).misses, 202);
+    assert_int_equal(shape_cache_counts(cache).misses, 402);
     assert_null(shape_cache_find(cache, old->shape->id));
     assert_non_null(shape_cache_find(cache, id_of("COMMIT")));
     assert_string_equal(old->shape->text, "SELECT $1");
@@ -101,6 +101,28 @@ static void the_least_recently_used_shapes_go_first(void **state)
     assert_int_equal(releases, 0);
     statement_free(old);
     assert_int_equal(releases, 1);
+}
+
+static void attachments_count_toward_the_limit(void **state)
+{
+    uint64_t oldest = id_of("BEGIN"), newer = id_of("COMMIT");
+    Shape *shape = read_one(text_of("ROLLBACK"))->shape;
+    uint64_t bare = shape_cache_counts(cache).bytes;
+    shape_set_attachment_size(shape, 5000);
+    shape_set_attachment_size(shape, 3000);
+    assert_int_equal(shape_cache_counts(cache).bytes, bare + 3000);
+
+    shape_set_attachment_size(shape, (64 << 10) - bare + 1);
+    assert_null(shape_cache_find(cache, oldest));
+    assert_non_null(shape_cache_find(cache, shape->id));
+
+    shape_set_attachment_size(shape, 64 << 10);
+    assert_null(shape_cache_find(cache, shape->id));
+    assert_non_null(shape_cache_find(cache, newer));
+    uint64_t left = shape_cache_counts(cache).bytes;
+    assert_in_range(left, 1, bare / 2);
+    shape_set_attachment_size(shape, 1);
+    assert_int_equal(shape_cache_counts(cache).bytes, left);
 }
 
 static void costly_text_is_left_to_the_slow_path_once(void **state)
@@ -231,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(values_comments_and_list_lengths_share_a_shape),
         TEST(the_least_recently_used_shapes_go_first),
+        TEST(attachments_count_toward_the_limit),
         TEST(costly_text_is_left_to_the_slow_path_once),
         TEST(many_bare_names_over_many_tables_are_read_slowly),
         TEST(long_lists_and_scripts_are_read),
