@@ -230,6 +230,7 @@ static void set_up(Server *server, const ServerOptions *options, const Rules *ru
 
 Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog *audit, Buffer *error)
 {
+    alloc_keep_heap_small();
     alloc_keep_reserve();
     Server *server = ALLOC(Server);
     int failure = uv_loop_init(&server->loop);

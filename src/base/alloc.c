@@ -1,5 +1,6 @@
 #include "base/alloc.h"
 
+#include <malloc.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,6 +8,8 @@
 
 /* Never touched, so it costs address space only. In parts, so that several threads can starve at once. */
 enum { RESERVE_PARTS = 8, RESERVE_PART_SIZE = 8 << 20 };
+
+enum { LARGEST_HEAP_BLOCK = 2 << 20, LARGEST_FREE_TOP = 4 << 20 };
 
 static _Atomic(void *) reserve[RESERVE_PARTS];
 static atomic_bool wants_refill;
@@ -87,6 +90,23 @@ bool alloc_was_starved(void)
     if (!was_starved && atomic_load_explicit(&wants_refill, memory_order_relaxed))
         alloc_keep_reserve();
     return was_starved;
+}
+
+bool alloc_is_starved(void)
+{
+    return is_starved;
+}
+
+/* Left alone, glibc raises these to 32 and 64 MB, for each thread's heap, once it has seen such a block freed. */
+void alloc_keep_heap_small(void)
+{
+    mallopt(M_MMAP_THRESHOLD, LARGEST_HEAP_BLOCK);
+    mallopt(M_TRIM_THRESHOLD, LARGEST_FREE_TOP);
+}
+
+void alloc_give_back(void)
+{
+    malloc_trim(0);
 }
 
 void alloc_fail_nth(unsigned long nth)

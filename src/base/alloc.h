@@ -26,6 +26,12 @@ MUST_CHECK void *alloc_resize(void *block, size_t size);
 
 /* Whether an allocation failed on this thread since the last call. */
 bool alloc_was_starved(void);
+/* The same, but it leaves the mark for whoever drives the work. */
+bool alloc_is_starved(void);
+/* Has large blocks go back to the system as soon as they are freed. Long-running programs call this once at start. */
+void alloc_keep_heap_small(void);
+/* Returns the heap's free pages to the system. For after work that took megabytes in small blocks; not for a loop. */
+void alloc_give_back(void);
 /* Sets the reserve aside. Long-running programs call this once at start. */
 void alloc_keep_reserve(void);
 /* Fault injection: this thread's nth allocation from now fails once. 0 switches it off. */

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "sql/commands.h"
+#include "sql/parse_budget.h"
 
 #include <stdlib.h>
 
@@ -33,6 +34,19 @@ ShapeKey shape_key_of(const Neutral *neutral)
     return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated ? 2 : 0), hash.high64};
 }
 
+static ScriptResult read_facts(Entry *entry, const Neutral *neutral, bool is_quick)
+{
+    size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
+    if (cost == SIZE_MAX)
+        return SCRIPT_NO_MEMORY;
+    if (neutral->is_unterminated || cost > SHAPE_COST_LIMIT)
+        return commands_read(&entry->facts, &entry->arena, neutral, EFFORT_NONE);
+    parse_budget_take(cost);
+    ScriptResult result = commands_read(&entry->facts, &entry->arena, neutral, is_quick ? EFFORT_QUICK : EFFORT_FULL);
+    parse_budget_give_back(cost);
+    return result;
+}
+
 ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape)
 {
     Buffer text = {0};
@@ -42,13 +56,7 @@ ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shap
     entry->shape = (Shape){.id = key.id, .text = entry->text, .facts = &entry->facts};
     entry->check = key.check;
     entry->references = 1;
-    size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
-    Effort effort = is_quick ? EFFORT_QUICK : EFFORT_FULL;
-    if (neutral->is_unterminated || cost > SHAPE_COST_LIMIT)
-        effort = EFFORT_NONE;
-    ScriptResult result = SCRIPT_NO_MEMORY;
-    if (!text.failed && cost != SIZE_MAX)
-        result = commands_read(&entry->facts, &entry->arena, neutral, effort);
+    ScriptResult result = text.failed ? SCRIPT_NO_MEMORY : read_facts(entry, neutral, is_quick);
     entry->size = sizeof *entry + text.length + entry->arena.size;
     buffer_free(&text);
     if (result == SCRIPT_READ)

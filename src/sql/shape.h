@@ -5,7 +5,7 @@
 #include "sql/neutral.h"
 
 /* Of neutral_parse_cost(). A costlier statement is unreadable. */
-enum { SHAPE_COST_LIMIT = 2 << 20 };
+enum { SHAPE_COST_LIMIT = 1 << 20 };
 
 /* The stack that shape_new() may need, in whole pages. The parser can recurse once for each word, with frames of about
  * 130 bytes, and the analysis is given 8 MB. */

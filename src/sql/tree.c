@@ -4,9 +4,11 @@
 
 #include <pg_query.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 enum {
-    LARGEST_JSON = 32 << 20,
+    LARGEST_TREE = 112 << 20,
     MOST_ADDED_ALIASES = 16, /* each costs another parse */
 };
 
@@ -46,19 +48,47 @@ static bool add_missing_alias(Tree *tree, const PgQueryError *error, int number)
     return true;
 }
 
+/* While this thread loads a tree. Jansson's other users get the heap. */
+static _Thread_local Arena *node_arena;
+
+static void *allocate_node(size_t size)
+{
+    return node_arena ? arena_alloc(node_arena, size) : malloc(size);
+}
+
+static void free_node(void *block)
+{
+    if (!node_arena)
+        free(block);
+}
+
+/* Before any thread can be using Jansson. */
+__attribute__((constructor)) static void hook_allocation(void)
+{
+    json_set_alloc_funcs(allocate_node, free_node);
+}
+
+/* Ends the input early once the tree is too large, which is the one way to stop Jansson safely. */
+static size_t feed_json(void *chunk, size_t room, void *data)
+{
+    Text *rest = data;
+    size_t size = node_arena->size > LARGEST_TREE || alloc_is_starved() ? 0 : MIN(room, rest->length);
+    memcpy(chunk, rest->data, size);
+    *rest = text_from(*rest, size);
+    return size;
+}
+
 /* Jansson refuses nesting past 2,048 levels, which bounds every later walk of the tree. */
 static bool load(Tree *tree, const char *json)
 {
-    size_t length = strlen(json);
-    if (length > LARGEST_JSON)
-        return true;
-    json_error_t error;
-    tree->root = json_loadb(json, length, 0, &error);
+    Text rest = text_of(json);
+    node_arena = &tree->nodes;
+    tree->root = json_load_callback(feed_json, &rest, 0, NULL);
+    node_arena = NULL;
     Node *statements = node_get(tree->root, "stmts");
     if (json_array_size(statements) == 1)
         tree->statement = node_get(json_array_get(statements, 0), "stmt");
-    return tree->root || json_error_code(&error) == json_error_stack_overflow ||
-           json_error_code(&error) == json_error_invalid_utf8;
+    return tree->root || !alloc_is_starved();
 }
 
 bool tree_parse(Tree *tree, const Neutral *neutral)
@@ -86,7 +116,7 @@ bool tree_parse(Tree *tree, const Neutral *neutral)
 
 void tree_free(Tree *tree)
 {
-    json_decref(tree->root);
+    arena_free(&tree->nodes);
     buffer_free(&tree->text);
     buffer_free(&tree->places);
 }

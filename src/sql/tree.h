@@ -3,6 +3,7 @@
 #ifndef LOCKGATE_SQL_TREE_H
 #define LOCKGATE_SQL_TREE_H
 
+#include "base/arena.h"
 #include "sql/neutral.h"
 
 #include <jansson.h>
@@ -14,6 +15,7 @@ typedef struct {
     Node *statement; /* NULL if it could not be parsed */
     Neutral neutral; /* what was parsed: the tree's locations point into this */
     Buffer text, places;
+    Arena nodes; /* they go with the tree, and must not be changed or released one by one */
 } Tree;
 
 /* False if memory ran out. Free the tree either way. */

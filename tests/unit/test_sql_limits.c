@@ -1,4 +1,5 @@
 /* The cache, and texts that are large, deep or costly. */
+#include "sql/parse_budget.h"
 #include "sql/parser_thread.h"
 #include "sql/shape.h"
 #include "tests/support/basics.h"
@@ -215,6 +216,22 @@ static void slow_reads_use_up_no_thread_local_keys(void **state)
     pthread_key_delete(key);
 }
 
+static void a_tree_is_unreadable_past_its_memory_however_short_the_text(void **state)
+{
+    assert_int_equal(kind_of(build("SELECT a", ",a", "", "", 20000)), STATEMENT_QUERY);
+    assert_int_equal(kind_of(build("SELECT a", ",a", "", "", 170000)), STATEMENT_UNREADABLE);
+}
+
+static void smaller_statements_are_parsed_during_the_turn_of_a_large_one(void **state)
+{
+    parse_budget_take(SHAPE_COST_LIMIT);
+    assert_int_equal(kind_of(build("SELECT a", ", a_long_name", "", "", PARSE_MEDIUM_COST / 20)), STATEMENT_QUERY);
+    parse_budget_take(PARSE_MEDIUM_COST);
+    assert_int_equal(kind_of(build("SELECT a", ", a_long_name", "", "", PARSE_SMALL_COST / 20)), STATEMENT_QUERY);
+    parse_budget_give_back(PARSE_MEDIUM_COST);
+    parse_budget_give_back(SHAPE_COST_LIMIT);
+}
+
 static void allocate(void *fails)
 {
     alloc_fail_nth(*(bool *)fails);
@@ -261,6 +278,8 @@ int main(void)
         TEST(what_is_too_deep_or_costly_is_unreadable),
         TEST(the_deepest_text_that_is_parsed_needs_little_of_the_callers_stack),
         TEST(slow_reads_use_up_no_thread_local_keys),
+        TEST(a_tree_is_unreadable_past_its_memory_however_short_the_text),
+        TEST(smaller_statements_are_parsed_during_the_turn_of_a_large_one),
         TEST(a_failed_allocation_on_a_parser_thread_fails_that_call_alone),
         TEST(a_failed_allocation_leaves_no_wrong_shape),
     };
