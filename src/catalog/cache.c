@@ -87,19 +87,19 @@ void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName
         drop_entry(catalog, entry);
 }
 
-static bool says_the_same(const CatalogAnswer *answer, const Table *table, bool may_write)
+static bool says_the_same(const CatalogAnswer *answer, const Table *table, Volatility volatility)
 {
     if (answer->table && table)
         return answer->table->definition == table->definition;
-    return answer->table == table && answer->may_write == may_write;
+    return answer->table == table && answer->volatility == volatility;
 }
 
 void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName *name, const Table *table,
-                   bool may_write, bool is_doubtful)
+                   Volatility volatility, bool is_doubtful)
 {
     uint64_t life = SHORTEST_LIFE;
     Entry *old = find_entry(catalog, view, name);
-    if (old && says_the_same(&old->answer, table, may_write)) {
+    if (old && says_the_same(&old->answer, table, volatility)) {
         table_release(table);
         table = table_retain(old->answer.table);
         uint64_t doubled = 2 * (old->answer.expires_at - old->answer.fetched_at);
@@ -113,7 +113,7 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
     entry->generation = view->generation;
     entry->answer = (CatalogAnswer){
         .table = table,
-        .may_write = may_write,
+        .volatility = volatility,
         .fetched_at = view->now,
         .expires_at = view->now + (is_doubtful ? DOUBTFUL_LIFE : life),
     };

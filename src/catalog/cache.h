@@ -7,7 +7,7 @@
 uint64_t catalog_hash_name(uint64_t seed, const CatalogName *name);
 /* Takes over the reference to `table`, which may be NULL. A doubtful answer expires at once. */
 void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName *name, const Table *table,
-                   bool may_write, bool is_doubtful);
+                   Volatility volatility, bool is_doubtful);
 /* Drops the least recently used answers until the rest fit, but never the latest `spared`. */
 void catalog_trim(Catalog *catalog, size_t spared);
 

@@ -22,9 +22,16 @@ typedef struct {
     TableName name;
 } CatalogName;
 
+/* Of the worst function that has a name. */
+typedef enum {
+    VOLATILITY_NONE,
+    VOLATILITY_VARIES,    /* volatile, and built in or written in C */
+    VOLATILITY_MAY_WRITE, /* volatile, and written in SQL or a procedural language */
+} Volatility;
+
 typedef struct {
-    const Table *table; /* borrowed until the catalog next changes; NULL if there is no such relation */
-    bool may_write; /* NAME_FUNCTION: some volatile function of this name is written in SQL or a procedural language */
+    const Table *table;    /* borrowed until the catalog next changes; NULL if there is no such relation */
+    Volatility volatility; /* NAME_FUNCTION */
     uint64_t fetched_at;
     /* Changes made past lockgate show only when it looks again: after a second, and up to every eight while nothing
      * changes. */
@@ -50,6 +57,18 @@ void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName
 typedef struct CatalogLookup CatalogLookup;
 
 extern const char CATALOG_LOOKUP_SQL[];
+
+/* SQL that is true if this transaction wrote the row with that xmin: no other's row is seen while its writer runs. Its
+ * subtransactions have later ids than itself. */
+// clang-format off
+#define CATALOG_OWN_XID "pg_catalog.pg_current_xact_id_if_assigned()::pg_catalog.text::pg_catalog.int8"
+#define CATALOG_XIDS_AHEAD(xmin) \
+    "pg_catalog.int8and(pg_catalog.int8mi(" xmin "::pg_catalog.text::pg_catalog.int8, " CATALOG_OWN_XID "), 4294967295)"
+#define CATALOG_IS_OWN_WRITE(xmin) \
+    "CASE WHEN pg_catalog.int84lt(" CATALOG_XIDS_AHEAD(xmin) ", 100000000) THEN COALESCE(pg_catalog.texteq(" \
+        "pg_catalog.pg_xact_status(pg_catalog.int8pl(" CATALOG_OWN_XID ", " CATALOG_XIDS_AHEAD(xmin) ")" \
+        "::pg_catalog.text::pg_catalog.xid8), 'in progress'), false) ELSE false END"
+// clang-format on
 
 CatalogLookup *catalog_lookup_new(Dialect dialect);
 /* Copies the name; a repeat is ignored. */

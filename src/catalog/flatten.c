@@ -95,6 +95,19 @@ static void find_relatives(RelationSet *set, Relation *relation, Table *table)
     table->child_count = table->is_view ? 0 : table->relative_count - first_child;
 }
 
+static void find_storage(RelationSet *set, Relation *relation, Table *table)
+{
+    for (int depth = 0; depth < DEEPEST && relation->view.base; depth++)
+        relation = relation->view.base->relation;
+    Walk walk = start_walk(set, relation);
+    for (size_t i = 0; i < walk_length(&walk); i++)
+        visit_all(&walk, walk_item(&walk, i)->children);
+    table->storage = ARENA_NEW(&set->arena, uint32_t, walk_length(&walk));
+    for (; table->storage_count < walk_length(&walk); table->storage_count++)
+        table->storage[table->storage_count] = walk_item(&walk, table->storage_count)->oid;
+    buffer_free(&walk.found);
+}
+
 static void find_dependents(RelationSet *set, Relation *relation, Table *table)
 {
     Walk walk = start_walk(set, relation);
@@ -168,21 +181,26 @@ static void take_foreign_keys(Arena *arena, Table *table, const Table *from)
     }
 }
 
-static void inherit(Arena *arena, Table *table, const Relation *parent, const Table *from)
+static bool has_same_columns(const UniqueKey *left, const UniqueKey *right)
 {
-    bool takes_keys = table->key_count == 0;
-    bool is_partition = parent->kind == 'p';
-    if (takes_keys)
-        take_keys(arena, table, from);
-    if (is_partition)
-        take_foreign_keys(arena, table, from);
-    FOR_EACH (original, from->columns, from->column_count) {
-        Column *column =
-            original->is_unique_key || original->is_foreign_key ? column_with_id(table, original->id) : NULL;
-        if (column) {
-            column->is_unique_key |= takes_keys && original->is_unique_key;
-            column->is_foreign_key |= is_partition && original->is_foreign_key;
-        }
+    for (size_t i = 0; i < left->count && left->count == right->count; i++)
+        if (left->columns[i]->id != right->columns[i]->id)
+            return false;
+    return left->count == right->count;
+}
+
+/* A partition has a copy of each of its parent's indexes, and is bound by its foreign keys. A table that merely
+ * inherits gets neither. */
+static void join_partitions(Arena *arena, Table *partition, const Table *parent)
+{
+    FOR_EACH (key, partition->keys, partition->key_count)
+        FOR_EACH (original, parent->keys, parent->key_count)
+            key->owner = has_same_columns(key, original) ? original->owner : key->owner;
+    take_foreign_keys(arena, partition, parent);
+    FOR_EACH (original, parent->columns, parent->column_count) {
+        Column *column = original->is_foreign_key ? column_with_id(partition, original->id) : NULL;
+        if (column)
+            column->is_foreign_key = true;
     }
 }
 
@@ -236,16 +254,20 @@ static void flatten_view(RelationSet *set, const Relation *relation, Table *tabl
         column->is_unique_key = under && under->is_unique_key;
         column->is_foreign_key = under && under->is_foreign_key;
         column->is_generated = under && under->is_generated;
+        column->is_set_by_trigger = under && under->is_set_by_trigger;
+        column->is_new = under && under->is_new;
     }
     const Table *base = relation->view.base ? flatten(set, relation->view.base->relation, depth + 1) : NULL;
     if (!base || !base->has_rows)
         return;
     table->has_rows = true;
     table->is_lockable = relation->may_lock && locks_underneath(relation);
-    table->family = base->family;
+    table->has_row_security = base->has_row_security;
+    table->is_volatile |= base->is_volatile;
     table->label = base->label;
     table->key_count = 0;
-    take_keys(&set->arena, table, base);
+    if (!base->has_heirs || relation->view.base->is_only)
+        take_keys(&set->arena, table, base);
     take_foreign_keys(&set->arena, table, base);
 }
 
@@ -256,7 +278,7 @@ static const Table *flatten(RelationSet *set, Relation *relation, int depth)
         return relation->flattened;
     Table *table = &relation->own;
     relation->flattened = table;
-    table->family = topmost(relation)->oid;
+    table->has_heirs = relation->kind == 'r' && relation->children.count;
     table->label = topmost(relation)->label;
     table->is_lockable = table->has_rows && relation->may_lock;
     FOR_EACH (key, table->foreign_keys, table->foreign_key_count) {
@@ -265,9 +287,9 @@ static const Table *flatten(RelationSet *set, Relation *relation, int depth)
         key->parent = parent->label;
     }
     Relation *parent = first_parent(relation);
-    const Table *inherited = parent && table->has_rows ? flatten(set, parent, depth + 1) : NULL;
-    if (inherited)
-        inherit(&set->arena, table, parent, inherited);
+    const Table *partitioned = parent && parent->kind == 'p' ? flatten(set, parent, depth + 1) : NULL;
+    if (partitioned && table->has_rows)
+        join_partitions(&set->arena, table, partitioned);
     if (table->is_view)
         flatten_view(set, relation, table, depth);
     return table;
@@ -311,6 +333,7 @@ const Table *relation_make_table(RelationSet *set, Relation *relation, bool has_
     qsort(draft.keys, draft.key_count, sizeof(UniqueKey), compare_keys);
     qsort(draft.foreign_keys, draft.foreign_key_count, sizeof(ForeignKey), compare_foreign_keys);
     find_relatives(set, relation, &draft);
+    find_storage(set, relation, &draft);
     if (has_dependents)
         find_dependents(set, relation, &draft);
     return table_keep(&draft);

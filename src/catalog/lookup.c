@@ -1,5 +1,6 @@
 /* The rounds of a lookup. The first asks for names; each later one asks, by OID, for the relations that the answers so
  * far lead to. A relation is asked for again only if more of it is wanted, so the rounds come to an end. */
+#include "base/hex.h"
 #include "catalog/cache.h"
 #include "catalog/relation.h"
 
@@ -8,7 +9,8 @@
 typedef struct Name {
     uint64_t hash;
     CatalogName name;
-    bool is_asked, is_answered, may_write;
+    bool is_asked, is_answered;
+    Volatility volatility;
     Relation *relation;
     UT_hash_handle hh;
 } Name;
@@ -68,8 +70,7 @@ static void append_hex_field(Buffer *out, const char *field, const char *text)
     if (!text)
         return;
     buffer_printf(out, ",\"%s\":\"", field);
-    for (; *text; text++)
-        buffer_printf(out, "%02x", (unsigned char)*text);
+    hex_append(out, text, strlen(text));
     buffer_append_char(out, '"');
 }
 
@@ -167,7 +168,7 @@ static void take_answer(CatalogLookup *lookup, const Request *request, const jso
     if (request->name) {
         request->name->is_answered = true;
         request->name->relation = relation;
-        request->name->may_write = json_is_true(json_array_get(row, 5));
+        request->name->volatility = (Volatility)answer_integer(json_array_get(row, 5));
     }
     if (!relation || (request->parts & ~relation->fetched) == 0)
         return;
@@ -222,7 +223,7 @@ void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const Catalo
             table = relation_make_table(&lookup->set, name->relation, name->name.kind == NAME_TABLE_WITH_DEPENDENTS);
         else if (name->relation)
             table = table_seen_before(catalog, view, name);
-        catalog_store(catalog, view, &name->name, table, name->may_write, is_doubtful || !name->is_answered);
+        catalog_store(catalog, view, &name->name, table, name->volatility, is_doubtful || !name->is_answered);
     }
     catalog_trim(catalog, HASH_COUNT(lookup->names));
 }

@@ -20,6 +20,7 @@
 #define PG_CLASS "1259::pg_catalog.oid"
 #define PG_REWRITE "2618::pg_catalog.oid"
 #define DEFAULT_COLLATION "100::pg_catalog.oid"
+#define FIRST_USER_OID "16383::pg_catalog.oid"
 #define INTERNAL_AND_C "'{12,13}'"
 #define CHECKS_PARENT "'{1644,1645}'"
 #define CHANGES_CHILDREN_ON_DELETE "'{1646,1650,1652}'"
@@ -37,19 +38,29 @@
     "OR pg_catalog.has_schema_privilege(pg_catalog.to_regnamespace(pg_catalog.quote_ident(q.schema)), 'USAGE') " \
     "THEN pg_catalog.format('%I.%I', q.schema, q.name) END)::pg_catalog.oid"
 
-/* The bits of pg_trigger.tgtype; a cascade counts as a trigger on DELETE. */
-#define TRIGGERS(class) \
+/* The bits of pg_trigger.tgtype for the triggers that `is_counted` picks; a cascade counts as one on DELETE. */
+#define TRIGGERS(class, is_counted) \
     "CASE WHEN " class ".relhastriggers THEN (" \
-      "SELECT pg_catalog.bit_or(CASE WHEN NOT g.tgisinternal THEN g.tgtype " \
-                                    "WHEN g.tgfoid" EQ "ANY (" CHANGES_CHILDREN_ON_DELETE ") THEN 8 END) " \
-      "FROM pg_catalog.pg_trigger g WHERE g.tgrelid" EQ class ".oid AND g.tgenabled" NE "'D') END"
+        "SELECT pg_catalog.bit_or(CASE WHEN " is_counted " THEN g.tgtype " \
+            "WHEN g.tgfoid" EQ "ANY (" CHANGES_CHILDREN_ON_DELETE ") THEN 8 END) " \
+        "FROM pg_catalog.pg_trigger g WHERE g.tgrelid" EQ class ".oid AND g.tgenabled" NE "'D') END"
+/* Not a partition's copy of its parent's. */
+#define OWN_TRIGGER "NOT g.tgisinternal AND g.tgparentid" EQ "0::pg_catalog.oid"
+
+/* Functions in C, such as moddatetime, only fill in the row. The source is NULL unless it is PL/pgSQL of a fair size. */
+#define TRIGGER_SOURCES \
+    "ARRAY(SELECT " LIST "(g.tgtype, (SELECT CASE WHEN u.prolang" EQ "ANY (" INTERNAL_AND_C ") THEN '' " \
+            "WHEN 65536" ABOVE "pg_catalog.octet_length(u.prosrc) AND (" \
+                "SELECT l.lanname" EQ "'plpgsql' FROM pg_catalog.pg_language l WHERE l.oid" EQ "u.prolang) " \
+            "THEN u.prosrc END FROM pg_catalog.pg_proc u WHERE u.oid" EQ "g.tgfoid)) " \
+        "FROM pg_catalog.pg_trigger g WHERE g.tgrelid" EQ "c.oid AND NOT g.tgisinternal AND g.tgenabled" NE "'D')"
 
 #define PARENTS \
     "ARRAY(SELECT " LIST "(h.inhparent, h.inhseqno) FROM pg_catalog.pg_inherits h WHERE h.inhrelid" EQ "c.oid)"
 
 #define CHILDREN \
     "ARRAY(SELECT " LIST "(k.oid, CASE WHEN k.relnamespace" NE "c.relnamespace THEN (" NAMES("k.oid", "0") ")[1] END, " \
-                          "k.relname, k.relhassubclass, " TRIGGERS("k") ") " \
+                          "k.relname, k.relhassubclass, " TRIGGERS("k", OWN_TRIGGER) ") " \
           "FROM pg_catalog.pg_class k " \
           "WHERE k.oid" EQ "ANY (ARRAY(SELECT h.inhrelid FROM pg_catalog.pg_inherits h WHERE h.inhparent" EQ "c.oid)))"
 
@@ -63,7 +74,10 @@
        "SELECT (SELECT y FROM pg_catalog.pg_type y WHERE y.oid" EQ "a.atttypid), a.atttypmod UNION ALL " \
        "SELECT (SELECT y FROM pg_catalog.pg_type y WHERE y.oid" EQ "(t).typbasetype), (t).typtypmod " \
        "FROM d WHERE (t).typtype" EQ "'d') " \
-     "SELECT " LIST "((t).oid, pg_catalog.format_type((t).oid, modifier), (t).typtype) " \
+     "SELECT " LIST "((t).oid, pg_catalog.format_type((t).oid, modifier), (t).typtype, (t).typname, " \
+        "(t).oid" NE "a.atttypid, CASE WHEN (t).oid" ABOVE FIRST_USER_OID " THEN (" \
+            "SELECT o.oprnamespace::pg_catalog.regnamespace FROM pg_catalog.pg_operator o WHERE o.oprname" EQ "'=' " \
+            "AND o.oprleft" EQ "(t).oid AND o.oprright" EQ "(t).oid LIMIT 1) END) " \
      "FROM d WHERE (t).typtype" NE "'d')"
 
 #define COLLATION \
@@ -76,19 +90,20 @@
 
 #define COLUMNS \
     "ARRAY(SELECT " LIST "(a.attnum, a.attname, a.attgenerated, " \
-                          "pg_catalog.has_column_privilege(c.oid, a.attnum, 'SELECT'), " BASE_TYPE ", " COLLATION ") " \
+                          "pg_catalog.has_column_privilege(c.oid, a.attnum, 'SELECT'), " BASE_TYPE ", " COLLATION ", " \
+        CATALOG_IS_OWN_WRITE("a.xmin") ") " \
           "FROM pg_catalog.pg_attribute a WHERE a.attrelid" EQ "c.oid AND a.attnum" ABOVE "0 AND NOT a.attisdropped)"
 
 #define UNIQUE_INDEXES \
     "ARRAY(SELECT " LIST "((" NAMES("x.indexrelid", "0") ")[2], x.indkey, x.indnkeyatts, x.indisprimary, " \
-                          "x.indisvalid AND x.indpred IS NULL) " \
+                          "x.indisvalid AND x.indimmediate AND x.indpred IS NULL, x.indnullsnotdistinct) " \
           "FROM pg_catalog.pg_index x WHERE x.indrelid" EQ "c.oid AND x.indisunique)"
 
 /* Without the copies that the server makes for partitions on either side. */
 #define FOREIGN_KEYS \
     "ARRAY(SELECT " LIST "(f.confrelid, f.conkey, " \
                           "ARRAY(SELECT " NAMES("f.confrelid", "n") " FROM pg_catalog.unnest(f.confkey) n), " \
-                          "EXISTS (SELECT FROM pg_catalog.pg_inherits h WHERE h.inhrelid" EQ "f.confrelid OFFSET 0)) " \
+                          "EXISTS (SELECT FROM pg_catalog.pg_inherits h WHERE h.inhrelid" EQ "f.confrelid OFFSET 0), f.condeferrable) " \
           "FROM pg_catalog.pg_constraint f " \
           "WHERE f.conrelid" EQ "c.oid AND f.contype" EQ "'f' AND f.conparentid" EQ "0::pg_catalog.oid)"
 
@@ -114,7 +129,8 @@
        "'may_lock', pg_catalog.has_any_column_privilege(c.oid, 'UPDATE') " \
                    "AND pg_catalog.has_any_column_privilege(c.oid, 'SELECT'), " \
        "'shows_xmin', pg_catalog.has_column_privilege(c.oid, '-2'::smallint, 'SELECT'), " \
-       "'triggers', " TRIGGERS("c") ", 'parents', " PARENTS ", " \
+       "'triggers', " TRIGGERS("c", "false") ", 'row_security', pg_catalog.row_security_active(c.oid), " \
+        "'sources', CASE WHEN c.relhastriggers THEN " TRIGGER_SOURCES " END, 'parents', " PARENTS ", " \
        "'children', CASE WHEN q.children AND c.relhassubclass THEN " CHILDREN " END, " \
        "'referrers', CASE WHEN q.referrers THEN " REFERRERS " END, " \
        "'columns', CASE WHEN q.detail THEN " COLUMNS " END, " \
@@ -124,15 +140,16 @@
        "'view', CASE WHEN q.detail AND c.relkind" EQ "'v' THEN " VIEW " END) " \
      "FROM pg_catalog.pg_class c WHERE c.oid" EQ "q.found)"
 
-#define MAY_WRITE \
-    "EXISTS (SELECT FROM pg_catalog.pg_proc u WHERE u.proname" EQ "q.name AND u.provolatile" EQ "'v' " \
-            "AND u.prolang" NE "ALL (" INTERNAL_AND_C ") OFFSET 0)"
+/* 0 for a function that is not volatile, 1 for one that is, and 2 if that is also written in SQL or the like. */
+#define VOLATILITY \
+    "(SELECT pg_catalog.max(CASE WHEN u.prolang" EQ "ANY (" INTERNAL_AND_C ") THEN 1 ELSE 2 END) " \
+    "FROM pg_catalog.pg_proc u WHERE u.proname" EQ "q.name AND u.provolatile" EQ "'v')"
 
 /* The test of `id` is always true. It makes the planner count on one request, however many there are. */
 const char CATALOG_LOOKUP_SQL[] =
     "SELECT pg_catalog.encode(pg_catalog.convert_to(" LIST "(q.id, pg_catalog.getdatabaseencoding(), "
       "pg_catalog.pg_client_encoding(), pg_catalog.pg_my_temp_schema(), q.found, "
-      "CASE WHEN q.routine THEN " MAY_WRITE " END, " RELATION ")::pg_catalog.text, 'SQL_ASCII'), 'hex') "
+      "CASE WHEN q.routine THEN " VOLATILITY " END, " RELATION ")::pg_catalog.text, 'SQL_ASCII'), 'hex') "
     "FROM (SELECT q.*, CASE WHEN NOT q.routine THEN COALESCE(q.oid, " RESOLVED ") END AS found "
       "FROM (SELECT id, oid, " DECODED("schema") " AS schema, " DECODED("name") " AS name, "
                    "routine, detail, children, referrers, tree "

@@ -80,6 +80,14 @@ static Column read_column(const Spelling *spelling, const json_t *answer)
     };
     bool is_spelled = read_name(spelling, AT(answer, 1), &column.name);
     is_spelled &= read_name(spelling, AT(type, 1), &column.type_sql);
+    (void)read_name(spelling, AT(type, 3), &column.type_name);
+    column.is_domain = json_is_true(AT(type, 4));
+    column.equals = "=";
+    if (json_is_string(AT(type, 5))) {
+        is_spelled &= read_name(spelling, AT(type, 5), &column.equals);
+        column.equals = arena_printf(spelling->arena, "OPERATOR(%s.=)", column.equals);
+    }
+    column.is_new = json_is_true(AT(answer, 6));
     column.is_readable = is_spelled && json_is_true(AT(answer, 3));
     column.base_label = column.label;
     column.id = hash_string(0, column.label);
@@ -117,7 +125,9 @@ static void read_unique_index(const Spelling *spelling, const json_t *answer, Ta
     if (width == 0 || width > json_array_size(numbers))
         return;
     UniqueKey key = {.columns = ARENA_NEW(spelling->arena, const Column *, width),
-                     .is_primary = json_is_true(AT(answer, 3))};
+                     .owner = table->label,
+                     .is_primary = json_is_true(AT(answer, 3)),
+                     .counts_nulls = json_is_true(AT(answer, 5))};
     (void)read_name(spelling, AT(answer, 0), &key.name);
     for (size_t i = 0; i < width; i++) {
         Column *column = column_numbered(table, AT(numbers, i));
@@ -132,7 +142,9 @@ static void read_unique_index(const Spelling *spelling, const json_t *answer, Ta
 
 static void read_foreign_key(RelationSet *set, const Spelling *spelling, const json_t *answer, Table *table)
 {
-    ForeignKey key = {.parent_family = answer_oid(AT(answer, 0)), .count = json_array_size(AT(answer, 1))};
+    ForeignKey key = {.parent_family = answer_oid(AT(answer, 0)),
+                      .count = json_array_size(AT(answer, 1)),
+                      .is_deferrable = json_is_true(AT(answer, 4))};
     key.columns = ARENA_NEW(&set->arena, const Column *, key.count);
     key.parent_column_ids = ARENA_NEW(&set->arena, uint64_t, key.count);
     key.parent = read_table_label(spelling, AT(AT(answer, 2), 0));
@@ -239,7 +251,9 @@ void relation_read(RelationSet *set, Relation *relation, const Spelling *spellin
     bool has_rows = relation->kind == 'r' || relation->kind == 'p';
     relation->own = (Table){
         .oid = relation->oid,
+        .label = relation->label,
         .has_rows = has_rows,
+        .has_row_security = json_is_true(json_object_get(answer, "row_security")),
         .is_view = relation->kind == 'v',
         .is_temporary = answer_letter(json_object_get(answer, "persistence")) == 't',
         .shows_system_columns = has_rows && json_is_true(json_object_get(answer, "shows_xmin")),
@@ -250,5 +264,6 @@ void relation_read(RelationSet *set, Relation *relation, const Spelling *spellin
     read_children(set, spelling, json_object_get(answer, "children"), relation);
     relation->referrers = read_relations(set, json_object_get(answer, "referrers"));
     read_detail(set, spelling, answer, &relation->own);
+    relation_read_triggers(relation, json_object_get(answer, "sources"));
     relation_read_view(set, relation, spelling, answer);
 }

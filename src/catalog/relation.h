@@ -12,7 +12,7 @@
 enum { PART_BASICS = 1, PART_DETAIL = 2, PART_CHILDREN = 4, PART_REFERRERS = 8, PART_TREE = 16 };
 
 /* As in pg_trigger.tgtype. */
-enum { EVENT_INSERT = 4, EVENT_DELETE = 8, EVENT_UPDATE = 16, EVENT_INSTEAD = 64 };
+enum { EVENT_BEFORE = 2, EVENT_INSERT = 4, EVENT_DELETE = 8, EVENT_UPDATE = 16, EVENT_INSTEAD = 64 };
 
 typedef struct Relation Relation;
 
@@ -54,7 +54,7 @@ struct Relation {
 
     TableLabel label; /* has NULLs until an answer mentions it */
     char kind;        /* relkind; 0 until it is fetched */
-    unsigned events;  /* EVENT_* of its triggers and rewrite rules */
+    unsigned events;  /* EVENT_* of its rewrite rules, and of the triggers that may change other rows */
     bool has_parents, has_children, may_lock;
     Relations parents; /* the first parent first */
     Relations children;
@@ -84,6 +84,9 @@ void relation_set_free(RelationSet *set);
 void relation_read(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer);
 /* The part of that for a view. */
 void relation_read_view(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer);
+
+/* And the part for its triggers, once its columns are read. */
+void relation_read_triggers(Relation *relation, const json_t *sources);
 
 /* A Table of its own for a fetched relation. The caller releases it. */
 const Table *relation_make_table(RelationSet *set, Relation *relation, bool has_dependents);

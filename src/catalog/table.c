@@ -47,8 +47,9 @@ static TableLabel *keep_labels(KeptTable *kept, const TableLabel *originals, siz
 
 static void keep_column(KeptTable *kept, Column *column)
 {
-    const bool flags[] = {column->sorts_bytewise, column->is_unique_key, column->is_foreign_key, column->is_generated,
-                          column->is_readable};
+    const bool flags[] = {column->sorts_bytewise,    column->is_unique_key, column->is_foreign_key,
+                          column->is_generated,      column->is_readable,   column->is_domain,
+                          column->is_set_by_trigger, column->is_new};
     note_flags(kept, flags, COUNT_OF(flags));
     note(kept, (uint16_t)column->number);
     note(kept, column->type);
@@ -57,6 +58,8 @@ static void keep_column(KeptTable *kept, Column *column)
     keep_string(kept, &column->label);
     keep_string(kept, &column->base_label);
     keep_string(kept, &column->type_sql);
+    keep_string(kept, &column->type_name);
+    keep_string(kept, &column->equals);
 }
 
 static const Column **keep_column_list(KeptTable *kept, const Table *draft, const Column **originals, size_t count)
@@ -74,13 +77,15 @@ static void keep_keys(KeptTable *kept, const Table *draft)
     Table *table = &kept->table;
     table->keys = keep_array(kept, draft->keys, draft->key_count, sizeof(UniqueKey));
     FOR_EACH (key, table->keys, table->key_count) {
-        note(kept, key->is_primary);
+        note_flags(kept, (bool[]){key->is_primary, key->counts_nulls}, 2);
+        keep_label(kept, &key->owner);
         keep_string(kept, &key->name);
         key->columns = keep_column_list(kept, draft, key->columns, key->count);
     }
     table->foreign_keys = keep_array(kept, draft->foreign_keys, draft->foreign_key_count, sizeof(ForeignKey));
     FOR_EACH (key, table->foreign_keys, table->foreign_key_count) {
         note(kept, key->parent_family);
+        note(kept, key->is_deferrable);
         keep_label(kept, &key->parent);
         key->columns = keep_column_list(kept, draft, key->columns, key->count);
         key->parent_column_ids = keep_array(kept, key->parent_column_ids, key->count, sizeof(uint64_t));
@@ -97,15 +102,20 @@ const Table *table_keep(const Table *draft)
     const bool flags[] = {table->has_rows,           table->is_view,
                           table->is_temporary,       table->is_lockable,
                           table->insert_has_effects, table->update_has_effects,
-                          table->delete_has_effects, table->shows_system_columns};
+                          table->delete_has_effects, table->shows_system_columns,
+                          table->has_heirs,          table->has_row_security,
+                          table->is_volatile};
     note_flags(kept, flags, COUNT_OF(flags));
     note(kept, table->oid);
-    note(kept, table->family);
+
     note(kept, table->child_count);
     keep_string(kept, &table->sql_name);
     keep_label(kept, &table->label);
     table->relatives = keep_labels(kept, draft->relatives, draft->relative_count);
     table->dependents = keep_labels(kept, draft->dependents, draft->dependent_count);
+    table->storage = keep_array(kept, draft->storage, draft->storage_count, sizeof(uint32_t));
+    FOR_EACH (oid, table->storage, table->storage_count)
+        note(kept, *oid);
     table->columns = keep_array(kept, draft->columns, draft->column_count, sizeof(Column));
     FOR_EACH (column, table->columns, table->column_count)
         keep_column(kept, column);

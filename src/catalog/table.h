@@ -32,26 +32,34 @@ typedef struct {
     int16_t number;         /* attnum in this relation */
     uint32_t type;          /* OID; a domain's base type */
     const char *type_sql;   /* format_type() of that base type, with its modifier */
+    const char *type_name;  /* its name alone, as a cast spells it once parsed: int4, varchar */
+    const char *equals;     /* its equality operator, which for an extension's type has a schema */
     TypeClass type_class;
+    bool is_domain;
     bool sorts_bytewise; /* TYPE_TEXT under C, POSIX, C.UTF-8, ucs_basic or a builtin collation */
     bool is_unique_key;  /* in the primary key or a unique index */
     bool is_foreign_key;
-    bool is_generated; /* GENERATED ALWAYS AS (expression) */
-    bool is_readable;  /* the role may SELECT it */
+    bool is_generated;      /* GENERATED ALWAYS AS (expression) */
+    bool is_readable;       /* the role may SELECT it */
+    bool is_set_by_trigger; /* a BEFORE UPDATE trigger names it */
+    bool is_new;            /* the transaction that looked it up has added or altered it */
 } Column;
-
-/* A valid unique index on plain columns, with no predicate. */
-typedef struct {
-    const char *name;
-    const Column **columns; /* in the index's order */
-    size_t count;
-    bool is_primary;
-} UniqueKey;
 
 typedef struct {
     const char *schema;
     const char *name;
 } TableLabel;
+
+/* A unique index that the server enforces at every moment: valid, on plain columns, with no predicate, not deferrable.
+ */
+typedef struct {
+    const char *name;
+    const Column **columns; /* in the index's order */
+    size_t count;
+    TableLabel owner; /* among whose rows it is unique: a partition's own index says nothing of its siblings */
+    bool is_primary;
+    bool counts_nulls; /* NULLS NOT DISTINCT */
+} UniqueKey;
 
 typedef struct {
     const Column **columns;
@@ -59,11 +67,12 @@ typedef struct {
     size_t count;
     uint32_t parent_family;
     TableLabel parent;
+    bool is_deferrable;
 } ForeignKey;
 
 typedef struct {
     uint32_t oid;
-    uint32_t family;      /* the OID of the topmost parent of the table underneath: rows are known by this */
+
     uint64_t definition;  /* a hash of all that is here: it differs when anything has changed */
     const char *sql_name; /* "schema"."name" */
     TableLabel label;     /* of the topmost parent of the table underneath */
@@ -76,9 +85,12 @@ typedef struct {
     TableLabel *dependents;
     size_t dependent_count;
 
+    uint32_t *storage; /* the OIDs of the tables that hold its rows: the one underneath, and its children */
+    size_t storage_count;
+
     Column *columns; /* as `*` gives them */
     size_t column_count;
-    UniqueKey *keys; /* the primary key first, then in a fixed order; a child without any has its parent's */
+    UniqueKey *keys; /* the primary key first, then in a fixed order */
     size_t key_count;
     ForeignKey *foreign_keys;
     size_t foreign_key_count;
@@ -86,9 +98,12 @@ typedef struct {
     bool has_rows; /* a table, a partitioned table or a simple view of one; anything else has columns and names only */
     bool is_view;
     bool is_temporary;
+    bool has_heirs;            /* tables inherit from it, so its keys hold only under ONLY */
+    bool has_row_security;     /* policies apply to this role */
+    bool is_volatile;          /* a view that may show other rows each time it is read */
     bool is_lockable;          /* has_rows, and SELECT ... FOR UPDATE is allowed to this role and does lock */
     bool shows_system_columns; /* the role may read xmin */
-    /* A trigger of the user's or a rewrite rule, here, underneath or on a child, could change other rows or columns.
+    /* A trigger of the user's or a rewrite rule, here, underneath or on a child, could change other rows.
      * For DELETE, so could a foreign key that cascades. */
     bool insert_has_effects, update_has_effects, delete_has_effects;
 } Table;

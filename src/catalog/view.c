@@ -97,6 +97,7 @@ static void read_definition(const RelationSet *set, const Spelling *spelling, Te
     bool is_read =
         sql.length <= LONGEST_DEFINITION && script_read_slowly(&script, sql, dialect) == SCRIPT_READ && script.count;
     const Facts *facts = is_read ? script.statements[0].shape->facts : &unreadable;
+    relation->own.is_volatile = !facts->is_repeatable;
     ViewSource *only_source = mark_shown_sources(facts, &relation->view);
     if (facts->output_count && facts->output_count == relation->own.column_count)
         tie_columns(spelling, facts, &relation->view);

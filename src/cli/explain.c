@@ -1,7 +1,8 @@
 /* lockgate explain: its flags, its script, and the order of its output. */
 #include "cli/explain.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
+#include "base/utf8.h"
 #include "cli/commands.h"
 
 #include <getopt.h>
@@ -61,7 +62,7 @@ static bool explain_script(Explanation *explanation, const Script *script, const
             line += *text == '\n';
         buffer_clear(&out);
         buffer_printf(&out, "line %zu: ", line);
-        printable_append(&out, printable_cut(statement, LONGEST_SHOWN), PRINT_TERMINAL);
+        printable_append(&out, utf8_cut(statement, LONGEST_SHOWN), PRINT_TERMINAL);
         buffer_append_string(&out, statement.length > LONGEST_SHOWN ? "...\n" : "\n");
         is_fine = explain_statement(explanation, &script->statements[i], &out);
         (void)puts(buffer_string(&out));

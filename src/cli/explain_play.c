@@ -50,6 +50,23 @@ bool explain_log_in(Explanation *explanation, WardenHost *host)
     return execute(explanation, OPENING);
 }
 
+static PGresult *attempt(const Explanation *explanation, const char *prefix, Text sql, const char *fetch);
+
+/* One that locks cannot run here, and lists nothing. */
+static void play_listing(Explanation *explanation, Run *run, Prelude *prelude)
+{
+    Buffer sql = {0};
+    prelude_append_spliced(&sql, prelude);
+    PGresult *result = attempt(explanation, "", buffer_text(&sql), NULL);
+    for (int row = 0; row < PQntuples(result); row++) {
+        Text fields[MOST_FIELDS];
+        warden_prelude_row(&explanation->warden, run, prelude, fields, fields_of(result, row, fields));
+    }
+    warden_prelude_done(&explanation->warden, run, prelude);
+    PQclear(result);
+    buffer_free(&sql);
+}
+
 static Run *judge(Explanation *explanation, const Statement *statement)
 {
     Warden *warden = &explanation->warden;
@@ -70,6 +87,11 @@ static Run *judge(Explanation *explanation, const Statement *statement)
     for (Need need; (need = warden_judge(warden, &request, &run)) != NEED_NOTHING;) {
         if (need == NEED_SETTINGS) {
             hear_settings(explanation);
+            continue;
+        }
+        if (need == NEED_ROWS) {
+            play_listing(explanation, warden->probe, warden->probe->preludes);
+            warden_settle(warden);
             continue;
         }
         if (!database_run_lookup(explanation->connection, warden->lookup))
@@ -157,9 +179,11 @@ static void play(Explanation *explanation, Run *run, const Statement *statement)
     Warden *warden = &explanation->warden;
     warden_send(warden, run);
     for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
-        prelude->rows = prelude->kind == PRELUDE_LOCK ? prelude->use->rows.count : prelude->checked_rows;
-        prelude->rows += prelude->kind == PRELUDE_SORT;
-        warden_prelude_done(warden, run, prelude);
+        prelude->rows = prelude->kind == PRELUDE_LOCK ? prelude->use->rows.count : 1;
+        if (prelude->kind == PRELUDE_LIST)
+            play_listing(explanation, run, prelude);
+        else
+            warden_prelude_done(warden, run, prelude);
     }
     if (changes_names(run) && is_harmless(run, statement))
         PQclear(attempt(explanation, "", statement->text, NULL));
@@ -198,6 +222,19 @@ static bool finish(Explanation *explanation, const Run *run)
     return execute(explanation, kind == STATEMENT_ROLLBACK ? "ROLLBACK" : "COMMIT") && execute(explanation, OPENING);
 }
 
+/* The refusal that the run gets if the rows that it names exist, or NULL. */
+static const Verdict *refusal_of(const Run *run)
+{
+    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+        if (prelude->kind == PRELUDE_REFUSE)
+            return &prelude->verdict;
+        FOR_EACH (check, prelude->checks, prelude->check_count)
+            if (check->kind == CHECK_UNSEEN && !check->spares_held && !check->spares_own)
+                return &check->verdict;
+    }
+    return NULL;
+}
+
 bool explain_statement(Explanation *explanation, const Statement *statement, Buffer *out)
 {
     Warden *warden = &explanation->warden;
@@ -206,8 +243,10 @@ bool explain_statement(Explanation *explanation, const Statement *statement, Buf
     if (!run)
         return false;
     Buffer error = {0};
-    if (run->is_refused)
-        warden_refuse(warden, run, &run->preludes->verdict, NULL, false, &error);
+    const Verdict *refusal = refusal_of(run);
+    run->is_refused = refusal != NULL;
+    if (refusal)
+        warden_refuse(warden, run, refusal, NULL, false, &error);
     explanation->refusals += run->is_refused;
     explain_put_verdict(out, warden, run, buffer_text(&error));
     buffer_free(&error);

@@ -1,7 +1,7 @@
 /* Puts a run into words. */
 #include "cli/explain.h"
 
-#include "audit/printable.h"
+#include "base/printable.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -66,21 +66,20 @@ static bool has_note(const Run *run, Rule rule, Action action)
 static const char *why_written(const Run *run, const Use *use, const Tracked *change)
 {
     const Check *check = check_of(run, change);
-    bool is_relative = change->assignment->kind == ASSIGN_RELATIVE;
-    if (check && check->spares_covered_rows)
-        return "a protected read named its rows in another way, so the server is to check that they are the same";
-    if (check && check->verdict.rule != RULE_STALE_WRITE)
-        return "it may be overwritten only if this transaction inserted the row, which the server is to check";
-    if (check && is_relative)
-        return "it was read without a lock and is now changed with no condition on it, so the read is checked";
-    if (check)
+    NewValue value = use->written ? use->written[change - use->target->changes] : (NewValue){.kind = WRITE_ATOMIC};
+    if (check && check->spares_solvent)
+        return "it was read without a lock, so the write fails (40001) if it has changed and would go below zero";
+    if (check && check->kind == CHECK_UNSEEN)
+        return "it may be overwritten only in rows that this transaction holds or inserted, which the server is to "
+               "check";
+    if (check && check->kind == CHECK_VALUE)
         return "it was read without a lock, so the write fails (40001) if it has changed since";
-    if (is_relative)
-        return "the new value is computed from the current one";
+    if (change->is_checked || (change->assignment && change->assignment->holding && value.kind == WRITE_ATOMIC))
+        return "the WHERE clause has an optimistic check";
+    if (value.kind < WRITE_OVERWRITE && (value.kind != WRITE_RECOUNT || !change->is_guarded))
+        return "the new value is decided in the server";
     if (has_note(run, RULE_UNLOCKED_WRITE, ACTION_ALLOWED))
         return "the statement carries lockgate:allow";
-    if (change->is_checked)
-        return "the WHERE clause has an optimistic check";
     if (change->is_guarded && has_note(run, RULE_UNLOCKED_WRITE, ACTION_OBSERVED))
         return "it is overwritten with no protected read, but mode is observe";
     if (change->is_guarded || use->had_read)
@@ -96,7 +95,7 @@ static const char *why_read(const Warden *warden, const Use *use)
         return "outside a transaction a read is remembered, but nothing can protect it";
     if (use->target->row_lock >= LOCK_SHARE || transaction_has_snapshot(&warden->predicted))
         return "the read is protected by its own lock or snapshot";
-    if (!use->rows.is_known || !use->target->lookup.is_unique)
+    if (!use->rows.is_known)
         return "the read is not by a unique key, so it is remembered but not locked";
     return "the read is remembered; the row is locked already, or the strategy, mode or role leaves it unlocked";
 }
@@ -110,7 +109,7 @@ static void put_column_reason(Buffer *out, const Use *use, const Tracked *tracke
 static const char *why_nothing(const Run *run)
 {
     if (run->facts->kind == STATEMENT_UNREADABLE || run->facts->kind == STATEMENT_DO)
-        return "lockgate cannot read it, so only its words are held against the guarded and append-only tables";
+        return "its values are out of sight, and it changes no guarded column or append-only table";
     if (run->plan && run->use_count < run->facts->access_count)
         return "it names a table that the database does not have, or a system catalog";
     if (run->facts->changes_schema || run->facts->makes_temporary)
@@ -145,6 +144,9 @@ void explain_put_verdict(Buffer *out, const Warden *warden, const Run *run, Text
 {
     static const char *const VERDICTS[] = {[PRELUDE_LOCK] = "lock",
                                            [PRELUDE_SORT] = "sort",
+                                           [PRELUDE_NEW_KEYS] = "sort",
+                                           [PRELUDE_LIST] = "pass, and list",
+                                           [PRELUDE_XID] = "pass",
                                            [PRELUDE_VERIFY] = "verify",
                                            [PRELUDE_COMPARE] = "pass, and compare"};
     if (error.length) {

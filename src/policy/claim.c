@@ -1,3 +1,4 @@
+#include "policy/judge.h"
 #include "policy/lock_order.h"
 
 #include "base/hash.h"
@@ -19,17 +20,18 @@ bool warden_held_table_by(const Warden *warden, const Target *target, uint64_t s
                               lock_was_held_by(locks_find(locks, name_only_id(target->access->table.name)), serial));
 }
 
-static bool is_sortable(const Key *key)
+static bool is_sortable(const Target *target)
 {
-    return key->is_primary && key->is_exact;
+    return target->lookup.kind == target->order.kind && target->lookup.is_exact;
 }
 
-static void weigh_row(const Warden *warden, const Key *key, const RowKey *row, Claim *claim)
+static void weigh_row(const Warden *warden, const Key *key, const RowKey *row, bool has_order, Claim *claim)
 {
     LockState state = locks_find(&warden->locks, row->id);
     SortKey place;
-    sort_key_make(&place, key->columns, row->parts, is_sortable(key) ? key->count : 0);
-    if (!claim->highest.length || sort_key_compare(&place, &claim->highest) == ORDER_AFTER)
+    sort_key_make(&place, key->columns, row->parts, has_order ? key->count : 0);
+    bool is_own = (state.asked & LOCK_BIT(LOCK_INSERTED)) != 0;
+    if (!is_own && (!claim->highest.length || sort_key_compare(&place, &claim->highest) == ORDER_AFTER))
         claim->highest = place;
     if (lock_is_upgraded(state.asked, claim->mode)) {
         claim->shared_by = state.shape;
@@ -56,12 +58,18 @@ static bool may_be_retaken(const Warden *warden, const Claim *claim)
 static void weigh_rows(const Warden *warden, const Use *use, Claim *claim)
 {
     const Key *key = &use->target->lookup;
-    bool has_keys = use->rows.is_known && key->is_unique;
-    claim->has_hidden_rows = !has_keys || !is_sortable(key);
+    bool has_keys = use->rows.is_known;
+    claim->has_hidden_rows = !has_keys || !is_sortable(use->target);
     claim->is_new = !has_keys;
-    FOR_EACH (row, use->rows.items, has_keys ? use->rows.count : 0)
-        weigh_row(warden, key, row, claim);
+    FOR_EACH (row, use->rows.items, use->rows.count)
+        weigh_row(warden, key, row, is_sortable(use->target), claim);
     claim->is_new = claim->is_new && !may_be_retaken(warden, claim) && !warden_holds_table(warden, use->target);
+}
+
+bool claim_follows_key(const Target *target)
+{
+    return target->access->order && target->order.count &&
+           strcmp(target->access->order, target->order.columns[0]->name) == 0;
 }
 
 bool claim_of_use(const Warden *warden, const Run *run, Use *use, Claim *claim)
@@ -91,7 +99,7 @@ bool claim_of_use(const Warden *warden, const Run *run, Use *use, Claim *claim)
 /* All advisory locks are rows of one table. Their keys are values, so they are compared here and never logged. */
 bool claim_of_advisory_lock(const Case *subject, const AdvisoryLock *lock, Claim *claim, LockRequest *request)
 {
-    static const Column NUMBER = {.type_class = TYPE_INTEGER, .type = OID_INT8};
+    static const Column NUMBER = {.type_name = "int8", .type_class = TYPE_INTEGER, .type = OID_INT8};
     static const Column *columns[] = {&NUMBER, &NUMBER};
     static const uint64_t IDS[] = {1, 2};
     if (!lock->is_transaction_level)
@@ -100,15 +108,15 @@ bool claim_of_advisory_lock(const Case *subject, const AdvisoryLock *lock, Claim
     Key key = {claim->table, columns, IDS, lock->key_count, .is_primary = true, .is_exact = true};
     Value parts[COUNT_OF(columns)];
     for (size_t i = 0; i < key.count; i++) {
-        parts[i] = key_canonical(operand_value(subject, &lock->keys[i]), &NUMBER, &subject->run->arena);
+        parts[i] = key_canonical(operand_value(&subject->arguments, &lock->keys[i]), &NUMBER, &subject->run->arena);
         claim->has_hidden_rows |= parts[i].form != VALUE_TEXT;
     }
     *request = (LockRequest){0};
     claim->is_new = claim->has_hidden_rows;
     if (!claim->has_hidden_rows) {
         RowKey row = {row_id(&key, parts), parts};
-        weigh_row(subject->warden, &key, &row, claim);
-        *request = (LockRequest){row.id, LOCK_UPDATE};
+        weigh_row(subject->warden, &key, &row, true, claim);
+        *request = (LockRequest){row.id, .mode = LOCK_UPDATE};
     }
     claim->is_new = claim->is_new && !may_be_retaken(subject->warden, claim);
     return true;
@@ -116,7 +124,7 @@ bool claim_of_advisory_lock(const Case *subject, const AdvisoryLock *lock, Claim
 
 static void push_request(Buffer *requests, uint64_t what, LockMode mode)
 {
-    LockRequest request = {what, mode};
+    LockRequest request = {what, .mode = mode};
     BUFFER_PUSH(requests, request);
 }
 
@@ -138,24 +146,34 @@ static void sort_rows(const Key *key, RowKey *rows, size_t count)
     }
 }
 
+/* Of several rows, a WHERE may leave any out, and the statement then waits for the others all the same. */
 static void append_rows(const Use *use, LockMode mode, Buffer *requests)
 {
-    const Key *key = &use->target->lookup;
-    size_t count = key->is_unique ? use->rows.count : 0;
+    const Target *target = use->target;
+    const Access *access = target->access;
+    size_t count = use->rows.count;
+    bool is_conditional = !target->has_only_keys || (count > 1 && access->is_limited);
+    if (is_conditional && count > 1)
+        return;
     RowKey sorted[MOST_SORTED_ROWS];
     const RowKey *rows = use->rows.items;
-    if (count > 1 && count <= MOST_SORTED_ROWS && is_sortable(key)) {
+    bool ascends = use->is_read_locked ||
+                   (access->order ? claim_follows_key(target) && !access->is_descending : target->policy.rank > 0);
+    bool is_ordered = count > 1 && count <= MOST_SORTED_ROWS && is_sortable(target) && ascends;
+    if (is_ordered) {
         rows = memcpy(sorted, rows, count * sizeof *rows);
-        sort_rows(key, sorted, count);
+        sort_rows(&target->lookup, sorted, count);
     }
-    FOR_EACH (row, rows, count)
-        push_request(requests, row->id, mode);
+    FOR_EACH (row, rows, count) {
+        LockRequest request = {row->id, mode, count > 1 && !is_ordered, is_conditional};
+        BUFFER_PUSH(requests, request);
+    }
 }
 
 static void append_parents(const Case *subject, const Target *target, Buffer *requests)
 {
     FOR_EACH (parent, target->parents, case_is_in_transaction(subject) ? target->parent_count : 0) {
-        Rows rows = operands_rows(subject, &parent->key, &target->offered, 1);
+        Rows rows = operands_rows(&subject->arguments, &parent->key, &target->offered, 1);
         FOR_EACH (row, rows.items, rows.count <= MOST_PARENT_ROWS ? rows.count : 0)
             push_request(requests, row->id, LOCK_KEY_SHARE);
     }
@@ -165,7 +183,7 @@ void claim_append_requests(const Case *subject, const Use *use, Buffer *requests
 {
     const Target *target = use->target;
     LockMode table_lock = use->is_read_locked ? LOCK_TABLE_ROW_SHARE : target->table_lock;
-    if (table_lock >= LOCK_TABLE_SHARE || (table_lock && target->policy.is_ordered))
+    if (table_lock >= LOCK_TABLE_SHARE || (table_lock && target->policy.is_followed))
         push_request(requests, target->id, table_lock);
     if (table_lock >= LOCK_TABLE_SHARE && !target->table && !target->access->table.schema)
         push_request(requests, name_only_id(target->access->table.name), table_lock);
@@ -224,5 +242,6 @@ void claim_record(Warden *warden, Run *run, const Claim *claim)
             claim->is_ours || (claim->use && claim->use->target->policy.is_named && claim->mode <= LOCK_UPDATE);
         step->has_hidden_rows = claim->has_hidden_rows;
     }
+    step->asked_at = run->serial;
     step_raise_highest(step, &claim->highest);
 }

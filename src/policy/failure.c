@@ -1,8 +1,7 @@
 /* Tells lockgate's errors from the server's, and words them. */
+#include "base/hash.h"
 #include "policy/prelude.h"
 #include "policy/verify.h"
-
-enum { SPARING_TIME = 10000000 };
 
 static void word_schema_changed(const Verdict *verdict, Wording *wording)
 {
@@ -12,17 +11,26 @@ static void word_schema_changed(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->hint, "Retry the transaction: lockgate reads the catalog again.");
 }
 
-/* An application that is refused starts again with its read. If the write comes again on the same old value, and
- * another connection has read the row meanwhile, then that was the read: a sign of a pool. */
-static void note_stale_write(Warden *warden, const Run *run, const Check *check)
+static void word_unverifiable(const Verdict *verdict, Wording *wording)
 {
-    trail_note_stale_write(&warden->trail, check->sighting.shape);
-    if (check->change->is_guarded || check->verdict.read != READ_EARLIER)
-        return;
-    Habits *habits = &warden->host->shared->habits;
-    if (!habits_touch_row(habits, check->row->id, warden->session) && check->sighting.is_refuted)
-        habits_count_write(habits, habit_of(run, warden->identity_id), false);
-    memory_refute(&warden->memory, check->row->id, check->change->id);
+    buffer_printf(&wording->message,
+                  "%s has guarded columns, and the statement that checks them keeps failing with SQLSTATE %s",
+                  verdict->target->label, verdict->text);
+    buffer_printf(&wording->hint,
+                  "A retry will not help. Write SET n = n - amount, or compare the old value in WHERE.");
+}
+
+/* A failure is permanent if it comes again for the same role, although the catalog was read afresh. */
+static uint64_t failure_habit(const Warden *warden, const Run *run, const Target *target)
+{
+    return habit_of(run, hash_number(warden->login_id + warden->confirmed.level.now.role, target->table->definition));
+}
+
+bool case_prelude_fails(const Case *subject, const Target *target)
+{
+    const Warden *warden = subject->warden;
+    return target->lacks_column ||
+           habits_has_failed(&warden->host->shared->habits, failure_habit(warden, subject->run, target), warden->now);
 }
 
 /* The words around a marker may be in any language. */
@@ -34,8 +42,10 @@ static const Verdict *raised_verdict(Warden *warden, const Run *run, const Prelu
     if (prelude->kind == PRELUDE_REFUSE)
         return strstr(message.data, MARKER_REFUSED) ? &prelude->verdict : NULL;
     const Check *check = verify_find_check(prelude, message);
-    if (check && check->kind == CHECK_VALUE)
-        note_stale_write(warden, run, check);
+    if (check && check->kind == CHECK_VALUE) {
+        trail_note_stale_write(&warden->trail, check->sighting.shape);
+        habits_count_write(&warden->host->shared->habits, habit_of(run, warden->identity_id), true);
+    }
     return check ? &check->verdict : NULL;
 }
 
@@ -72,7 +82,7 @@ static void report_lock_failure(Warden *warden, const Run *run, const Prelude *p
     bool is_deadlock = text_is(sqlstate, "40P01");
     Holder holder = {0};
     if (run)
-        holder = waits_find_holder(&warden->host->shared->waits, &warden->locks, run->requests, run->request_count);
+        holder = waits_find_holder(warden_waits(warden), &warden->locks, run->requests, run->request_count);
     Verdict verdict = {.rule = is_deadlock ? RULE_DEADLOCK : RULE_LOCK_TIMEOUT,
                        .action = ACTION_OBSERVED,
                        .sqlstate = is_deadlock ? "40P01" : "55P03",
@@ -82,6 +92,30 @@ static void report_lock_failure(Warden *warden, const Run *run, const Prelude *p
     warden_report(warden, run, &verdict, prelude);
 }
 
+/* The first failure may come of a change that lockgate had not seen, so a retry is worth it. After that, preludes that
+ * only help are left out, and a guard says that it cannot be checked. An error in the client's own text is passed on.
+ */
+static Verdict judge_failed_prelude(Warden *warden, const Run *run, const Prelude *prelude, Text sqlstate)
+{
+    const Target *target = prelude->use->target;
+    Habits *habits = &warden->host->shared->habits;
+    uint64_t habit = failure_habit(warden, run, target);
+    bool is_permanent = habits_has_failed(habits, habit, warden->now);
+    if (!text_is(sqlstate, "26000"))
+        habits_note_failure(habits, habit, warden->now);
+    /* A function may have changed the role or the search path. */
+    warden->confirmed.at_start.is_known = warden->confirmed.level.now.is_known = false;
+    warden->reuse.is_off = true;
+    if (prelude->copies_filter)
+        return (Verdict){0};
+    return (Verdict){.rule = is_permanent ? RULE_UNLOCKED_WRITE : RULE_SCHEMA_CHANGED,
+                     .action = ACTION_REFUSED,
+                     .sqlstate = is_permanent ? "LG001" : "40001",
+                     .word = is_permanent ? word_unverifiable : word_schema_changed,
+                     .target = target,
+                     .text = sqlstate.data};
+}
+
 void warden_fail(Warden *warden, Run *run, const Prelude *prelude, Text error, Buffer *replacement)
 {
     Text sqlstate = wire_error_field(error, 'C');
@@ -89,18 +123,9 @@ void warden_fail(Warden *warden, Run *run, const Prelude *prelude, Text error, B
     Verdict changed;
     if (!verdict && run && run->deadlock && text_is(sqlstate, "55P03"))
         verdict = run->deadlock;
-    if (!verdict && prelude && prelude->use && !prelude->copies_filter && is_about_schema(sqlstate)) {
-        changed = (Verdict){.rule = RULE_SCHEMA_CHANGED,
-                            .action = ACTION_REFUSED,
-                            .sqlstate = "40001",
-                            .word = word_schema_changed,
-                            .target = prelude->use->target,
-                            .text = sqlstate.data};
-        verdict = &changed;
-        /* A function may have changed the role or the search path. Should it do so again, leave its reads alone. */
-        warden->confirmed.at_start.is_known = warden->confirmed.level.now.is_known = false;
-        warden->reuse.is_off = true;
-        warden->spares_reads_until = warden->now + SPARING_TIME;
+    if (!verdict && run && prelude && prelude->use && is_about_schema(sqlstate)) {
+        changed = judge_failed_prelude(warden, run, prelude, sqlstate);
+        verdict = changed.target ? &changed : NULL;
     }
     if (run && run->plan && (is_about_schema(sqlstate) || text_is(sqlstate, "42P01")))
         warden_distrust(warden, run);

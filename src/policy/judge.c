@@ -3,6 +3,7 @@
 
 #include "policy/operands.h"
 #include "policy/prelude.h"
+#include "policy/target.h"
 
 /* In this order, until one refuses. Lock order comes last of those that can need something, because it tells the other
  * sessions what this one is about to wait for. */
@@ -10,6 +11,7 @@ static Need (*const TABLE_RULES[])(Case *subject) = {
     judge_append_only, judge_audit_health, judge_lock_outside_transaction,
     judge_version,     judge_overwrites,   judge_read_locks,
     judge_lock_order,  add_read_locks,     add_sorting,
+    add_read_listings, add_xid_bound,
 };
 
 bool case_is_enforced(const Case *subject)
@@ -29,6 +31,11 @@ bool case_may_lock(const Case *subject, const Target *target)
     bool is_read_only = transaction->status == TRANSACTION_NONE ? transaction->level.now.is_read_only_by_default
                                                                 : transaction->level.is_read_only;
     return target->table && target->table->is_lockable && !is_read_only && !warden->is_standby;
+}
+
+bool case_is_adding(const Case *subject, const Column *column)
+{
+    return column->is_new && subject->warden->predicted.has_changed_schema;
 }
 
 void case_note(Case *subject, Verdict verdict)
@@ -74,21 +81,21 @@ static void open_case(Case *subject)
 {
     Run *run = subject->run;
     const Statement *executed = subject->request->executed;
-    const Facts *facts = facts_of(subject->statement);
+    const Facts *facts = facts_of(subject->arguments.statement);
     run->is_wrapped = facts->is_wrapped;
-    run->tags = subject->statement->tags;
+    run->tags = subject->arguments.statement->tags;
     if (executed) {
         Value *arguments = ARENA_NEW(&run->arena, Value, facts->argument_count);
         for (size_t i = 0; i < facts->argument_count; i++)
-            arguments[i] = operand_value(subject, &facts->arguments[i]);
-        subject->statement = executed;
-        subject->parameters = arguments;
-        subject->parameter_count = facts->argument_count;
+            arguments[i] = operand_value(&subject->arguments, &facts->arguments[i]);
+        subject->arguments.statement = executed;
+        subject->arguments.parameters = arguments;
+        subject->arguments.parameter_count = facts->argument_count;
         subject->is_allowed |= executed->is_allowed;
         facts = facts_of(executed)->prepared ? facts_of(executed)->prepared : facts_of(executed);
         run->is_wrapped |= facts->is_wrapped;
     }
-    run->shape = shape_retain(subject->statement->shape);
+    run->shape = shape_retain(subject->arguments.statement->shape);
     run->facts = facts;
     if (run->tags.length)
         run->tags.data = arena_text(&run->arena, run->tags);
@@ -102,17 +109,32 @@ static Plan *find_plan(Warden *warden, Shape *shape, const Facts *facts, PlanCon
     return plan;
 }
 
+static PlanContext context_of(const Case *subject)
+{
+    const Warden *warden = subject->warden;
+    PlanContext context = warden_plan_context(warden);
+    context.accepts_old_answers = subject->request->has_looked_up || subject->request->accepts_old_answers;
+    context.cannot_look_up = subject->request->is_blind;
+    /* Other sessions may change the schema without end; what was true a moment ago has to do. */
+    if (subject->request->has_looked_up && context.view.context == warden->lookup_view.context)
+        context.view.generation = warden->lookup_view.generation;
+    return context;
+}
+
+Plan *case_find_plan(const Case *subject, Shape *shape)
+{
+    PlanContext context = context_of(subject);
+    return find_plan(subject->warden, shape, shape->facts, &context);
+}
+
 static Need plan_case(Case *subject)
 {
     Warden *warden = subject->warden;
     Run *run = subject->run;
-    if (!warden->predicted.level.now.is_known && run->facts->kind != STATEMENT_LOCK_TABLE)
+    bool is_blind = subject->request->is_blind;
+    if (!warden->predicted.level.now.is_known && run->facts->kind != STATEMENT_LOCK_TABLE && !is_blind)
         return NEED_SETTINGS;
-    PlanContext context = warden_plan_context(warden);
-    context.accepts_old_answers = subject->request->has_looked_up || subject->request->accepts_old_answers;
-    /* Other sessions may change the schema without end; what was true a moment ago has to do. */
-    if (subject->request->has_looked_up && context.view.context == warden->lookup_view.context)
-        context.view.generation = warden->lookup_view.generation;
+    PlanContext context = context_of(subject);
     Plan *plan = find_plan(warden, run->shape, run->facts, &context);
     size_t described = subject->request->described_fields;
     if (plan && described && plan->field_count && plan->field_count != described && !context.accepts_old_answers) {
@@ -132,8 +154,8 @@ static void bind_offered_row(const Case *subject, Use *use)
     const Match *offered = &use->target->offered;
     use->offered = ARENA_NEW(&subject->run->arena, Value, table->column_count);
     for (size_t i = 0; i < offered->condition->width; i++) {
-        Value value = operand_value(subject, &offered->condition->operands[i]);
-        if (offered->columns[i] && value.bytes.length <= SIGHTING_BYTES)
+        Value value = operand_value(&subject->arguments, &offered->condition->operands[i]);
+        if (match_pins(offered, i) && value.bytes.length <= SIGHTING_BYTES)
             use->offered[offered->columns[i] - table->columns] = value_keep(value, &subject->run->arena);
     }
 }
@@ -143,17 +165,32 @@ static void bind_key_changes(const Case *subject, Use *use)
 {
     const Target *target = use->target;
     FOR_EACH (assignment, target->access->assignments, target->access->assignment_count) {
-        for (size_t i = 0; i < target->lookup.count && assignment->kind != ASSIGN_UNCHANGED; i++) {
+        for (size_t i = 0; i < target->lookup.count && !assignment_is_column_itself(assignment); i++) {
             const Column *column = target->lookup.columns[i];
             if (strcmp(column->name, assignment->column) != 0)
                 continue;
-            Value value = key_canonical(operand_value(subject, &assignment->value), column, &subject->run->arena);
+            Value value =
+                key_canonical(assignment_constant(assignment, &subject->arguments), column, &subject->run->arena);
             use->moves_rows |= use->rows.count != 1 || value.form < VALUE_TEXT ||
                                !text_equals(value.bytes, use->rows.items->parts[i].bytes);
         }
     }
     if (!use->moves_rows && target->lookup.is_primary && !target->access->deletes)
         use->row_lock = LOCK_NO_KEY_UPDATE;
+}
+
+static void bind_changes(const Case *subject, Use *use)
+{
+    const Target *target = use->target;
+    use->written = ARENA_NEW(&subject->run->arena, NewValue, target->change_count);
+    use->written_by_row = ARENA_NEW(&subject->run->arena, NewValue *, target->change_count);
+    for (size_t i = 0; i < target->change_count; i++) {
+        const Tracked *change = &target->changes[i];
+        bool matters = change->is_in_question || change->is_guarded;
+        use->written[i] = matters ? classify(target, change, &subject->arguments) : (NewValue){.kind = WRITE_ATOMIC};
+        if (matters)
+            use->written_by_row[i] = classify_rows(target, change, &subject->arguments, &use->rows);
+    }
 }
 
 static void bind_use(const Case *subject, Use *use)
@@ -163,34 +200,33 @@ static void bind_use(const Case *subject, Use *use)
     bool is_plain_insert = target->access->inserts && !target->row_lock;
     use->row_lock = target->row_lock;
     bool is_relevant = is_plain_insert
-                           ? target->policy.has_guard || target->seen_count || case_is_in_transaction(subject) ||
-                                 memory_has_rows(&subject->warden->memory)
-                           : target->seen_count || target->row_lock;
+                           ? target->policy.has_guard || target->seen_count || target->has_watched ||
+                                 case_is_in_transaction(subject) || memory_has_rows(&subject->warden->memory)
+                           : target->reason_to_lock || target->row_lock;
     if (!target->table || !is_relevant)
         return;
-    use->rows = operands_rows(subject, &target->lookup, target->matches, target->match_count);
+    use->rows = operands_rows(&subject->arguments, &target->lookup, target->matches, target->match_count);
     if (target->changes_key && !target->access->inserts)
         bind_key_changes(subject, use);
-    use->written = ARENA_NEW(&run->arena, Value, target->change_count);
-    for (size_t i = 0; i < target->change_count; i++) {
-        Value value = operand_value(subject, &target->changes[i].assignment->value);
-        if (value.bytes.length <= SIGHTING_BYTES)
-            use->written[i] = value_keep(value, &run->arena);
-    }
+    bind_changes(subject, use);
     if (is_plain_insert && target->policy.has_guard && target->offered.condition->height == 1)
         bind_offered_row(subject, use);
-    learn_prepare(run, use);
+    learn_prepare(run, use, &subject->arguments);
+}
+
+static void make_uses(Run *run)
+{
+    run->use_count = run->plan->target_count;
+    run->uses = ARENA_NEW(&run->arena, Use, run->use_count);
+    for (size_t i = 0; i < run->use_count; i++)
+        run->uses[i].target = &run->plan->targets[i];
 }
 
 static Need apply_table_rules(Case *subject)
 {
     Run *run = subject->run;
-    run->use_count = run->plan->target_count;
-    run->uses = ARENA_NEW(&run->arena, Use, run->use_count);
-    for (size_t i = 0; i < run->use_count; i++) {
-        run->uses[i].target = &run->plan->targets[i];
-        bind_use(subject, &run->uses[i]);
-    }
+    FOR_EACH (use, run->uses, run->use_count)
+        bind_use(subject, use);
     FOR_EACH (rule, TABLE_RULES, COUNT_OF(TABLE_RULES)) {
         Need need = (*rule)(subject);
         if (need != NEED_NOTHING || run->is_refused)
@@ -213,8 +249,8 @@ static Need try_case(Case *subject)
     Run *run = subject->run;
     StatementKind kind = run->facts->kind;
     bool is_planned = needs_plan(warden, run->facts);
-    bool is_opaque = kind == STATEMENT_UNREADABLE || kind == STATEMENT_DO || (is_planned && subject->request->is_blind);
-    if (warden->is_unsure && (is_planned || kind == STATEMENT_COMMIT) && !subject->request->is_blind)
+    if (warden->is_unsure && (is_planned || kind == STATEMENT_COMMIT || kind == STATEMENT_DO) &&
+        !subject->request->is_blind)
         return NEED_REPLIES;
     settings_resolve(subject);
     if (kind == STATEMENT_COMMIT)
@@ -227,13 +263,17 @@ static Need try_case(Case *subject)
                                        .sqlstate = "54000",
                                        .word = word_plainly,
                                        .text = "a transaction may have at most 1000000 open savepoints"});
-    run->has_effects = is_opaque || kind == STATEMENT_CALL || run->facts->changes_schema;
-    if (is_opaque)
-        return judge_unreadable(subject);
+    run->has_effects = kind == STATEMENT_DO || kind == STATEMENT_CALL || run->facts->changes_schema;
+    if (kind == STATEMENT_DO)
+        return judge_block(subject);
     if (!is_planned)
         return kind == STATEMENT_QUERY && !subject->request->is_blind ? judge_lock_order(subject) : NEED_NOTHING;
     Need need = plan_case(subject);
-    return need == NEED_NOTHING ? apply_table_rules(subject) : need;
+    if (need != NEED_NOTHING)
+        return need;
+    make_uses(run);
+    run->is_unread = kind == STATEMENT_UNREADABLE || subject->request->is_blind;
+    return run->is_unread ? judge_unreadable(subject) : apply_table_rules(subject);
 }
 
 Need warden_judge(Warden *warden, const Request *request, Run **run)
@@ -241,11 +281,11 @@ Need warden_judge(Warden *warden, const Request *request, Run **run)
     Case subject = {.warden = warden,
                     .run = run_new(warden),
                     .request = request,
-                    .statement = request->statement,
-                    .parameters = request->parameters,
-                    .parameter_count = request->parameter_count,
+                    .arguments = {request->statement, request->parameters, request->parameter_count,
+                                  .scratch = &warden->host->operands},
                     .is_allowed = request->statement->is_allowed};
     subject.run->serial = subject.run->moment = warden->serial + 1;
+    subject.arguments.arena = &subject.run->arena;
     open_case(&subject);
     Need need = try_case(&subject);
     if (need != NEED_NOTHING) {
@@ -253,6 +293,8 @@ Need warden_judge(Warden *warden, const Request *request, Run **run)
         return need;
     }
     warden->serial++;
+    subject.run->probe = warden->probe;
+    warden->probe = NULL;
     *run = subject.run;
     return NEED_NOTHING;
 }
@@ -281,6 +323,8 @@ void warden_drop_lookup(Warden *warden)
     if (warden->lookup)
         catalog_lookup_free(warden->lookup);
     warden->lookup = NULL;
+    run_release(warden, warden->probe);
+    warden->probe = NULL;
 }
 
 void warden_finish_lookup(Warden *warden)

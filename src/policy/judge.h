@@ -10,13 +10,12 @@ typedef struct {
     Warden *warden;
     Run *run;
     const Request *request;
-    const Statement *statement; /* whose facts the run has: for EXECUTE, the prepared one */
-    const Value *parameters;
-    size_t parameter_count;
-    bool is_allowed; /* it carries lockgate:allow */
+    Arguments arguments; /* of the statement whose facts the run has: for EXECUTE, the prepared one */
+    bool is_allowed;     /* it carries lockgate:allow */
 } Case;
 
 Need judge_unreadable(Case *subject);
+Need judge_block(Case *subject);
 Need judge_commit_after_error(Case *subject);
 Need judge_append_only(Case *subject);
 Need judge_audit_health(Case *subject);
@@ -27,10 +26,14 @@ Need judge_read_locks(Case *subject);
 Need judge_lock_order(Case *subject);
 Need add_read_locks(Case *subject);
 Need add_sorting(Case *subject);
+Need add_read_listings(Case *subject);
+Need add_xid_bound(Case *subject);
 
 /* Refuses the statement, or in observe mode notes that it would have been. The verdict is copied. */
 void case_refuse(Case *subject, Verdict verdict);
 void case_note(Case *subject, Verdict verdict);
+/* Of a statement inside this one. NULL if names must be looked up first. */
+Plan *case_find_plan(const Case *subject, Shape *shape);
 bool case_is_enforced(const Case *subject);
 /* Whether it runs in a transaction that holds more than this statement. */
 bool case_is_in_transaction(const Case *subject);
@@ -47,8 +50,16 @@ static inline bool warden_awaits_boundary(const Warden *warden)
     return warden_awaits(warden, warden->boundary_at);
 }
 
+/* A migration fills the column that it has just added. */
+bool case_is_adding(const Case *subject, const Column *column);
 /* Whether lockgate may lock rows of this table now without failing a statement that would have worked. */
 bool case_may_lock(const Case *subject, const Target *target);
+/* Whether a prelude of this statement on this table is bound to fail: one has of late, and not for a conflict. */
+bool case_prelude_fails(const Case *subject, const Target *target);
+static inline Waits *warden_waits(const Warden *warden)
+{
+    return &warden->host->shared->waits[warden->database_slot];
+}
 /* Whether this transaction has kept all other writers off the table since that statement. */
 bool warden_held_table_by(const Warden *warden, const Target *target, uint64_t serial);
 
@@ -71,6 +82,12 @@ static inline uint64_t habit_of(const Run *run, uint64_t client)
     return run->shape->id ^ client;
 }
 
+/* Tells a row from the same row as another client uses it. */
+static inline uint64_t habit_of_row(const Warden *warden, uint64_t row)
+{
+    return row ^ warden->identity_id;
+}
+
 /* Writes a finding. `run` and `prelude` may be NULL. */
 void warden_report(Warden *warden, const Run *run, const Verdict *verdict, const Prelude *prelude);
 /* Writes the finding, and appends its ErrorResponse. */
@@ -80,15 +97,13 @@ void warden_refuse(Warden *warden, const Run *run, const Verdict *verdict, const
 void word_plainly(const Verdict *verdict, Wording *wording);
 
 /* What the replies to a statement teach. */
-void learn_prepare(Run *run, Use *use);
+void learn_prepare(Run *run, Use *use, const Arguments *arguments);
 /* The result is not what the plan expects, so none of its fields is read. */
 void learn_distrust_fields(Warden *warden, Run *run);
 void learn_reads(Warden *warden, Run *run, int64_t rows);
 /* Gives whether any row may have been written. */
 bool learn_writes(Warden *warden, Run *run, int64_t rows);
 void learn_locks(Warden *warden, Run *run, int64_t rows);
-/* By which keys all the rows of the result were recognised. */
-Coverage learn_coverage(const Run *run, const Use *use);
 void learn_locked_row(Warden *warden, const Run *run, const Use *use, const Key *key, const RowKey *row, LockMode mode);
 void learn_inserted_row(Warden *warden, const Run *run, const Use *use, uint64_t row);
 /* Whether it may change a setting that lockgate follows. */

@@ -79,10 +79,15 @@ static Violation violation_of(Run *run, const Claim *claim, const Shape *earlier
 
 static Violation find_violation(const Warden *warden, Run *run, const Claim *claim)
 {
-    if (claim->never_waits || !(claim->is_ours || claim->use->target->policy.is_ordered))
+    if (claim->never_waits || !(claim->is_ours || claim->rank))
         return (Violation){0};
     if (claim->shared_by)
         return violation_of(run, claim, claim->shared_by, claim->label, ROWS_UPGRADED);
+    const Target *target = claim->use->target;
+    bool takes_several = !claim->use->rows.is_known || claim->use->rows.count > 1;
+    if (claim->is_new && takes_several && !target->access->is_limited && claim_follows_key(target) &&
+        target->access->is_descending)
+        return violation_of(run, claim, run->shape, claim->label, ROWS_DESCENDING);
     const Step *found = NULL;
     FOR_EACH_STEP (step, &warden->trail) {
         if (claim->is_new && (!found || found->is_ours) && breaks_order(claim, step))
@@ -141,10 +146,10 @@ static Need judge_claim(Case *subject, const Claim *claim)
 static bool is_followed(const Run *run)
 {
     FOR_EACH (use, run->uses, run->use_count) {
-        if (use->is_read_locked || (use->target->table_lock && use->target->policy.is_ordered))
+        if (use->is_read_locked || (use->target->table_lock && use->target->policy.is_followed))
             return true;
         FOR_EACH (parent, use->target->parents, use->target->parent_count) {
-            if (parent->is_ordered)
+            if (parent->is_followed)
                 return true;
         }
     }
@@ -215,7 +220,7 @@ static Need ask(Case *subject, const Claim *claims, size_t count)
     Warden *warden = subject->warden;
     Run *run = subject->run;
     Locks *locks = &warden->locks;
-    Waits *waits = &warden->host->shared->waits;
+    Waits *waits = warden_waits(warden);
     bool may_wait = waiting_target(run, true) || waiting_target(run, false);
     /* Its table and one row are not enough for a cycle: it holds nothing that another could be waiting for. */
     bool may_close_cycle = may_wait && (locks->entries || run->request_count > 2) && case_is_enforced(subject) &&
@@ -238,7 +243,7 @@ static Need ask(Case *subject, const Claim *claims, size_t count)
 static void mark_out_of_order(Warden *warden, const Run *run, const Use *use)
 {
     FOR_EACH (row, use->rows.items, use->rows.count) {
-        LockRequest mark = {row->id, LOCK_OUT_OF_ORDER};
+        LockRequest mark = {row->id, .mode = LOCK_OUT_OF_ORDER};
         if (!lock_stops_writers(locks_find(&warden->locks, row->id).held))
             locks_ask(&warden->locks, &mark, 1, run->serial, run->shape, false);
     }

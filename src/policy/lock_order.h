@@ -19,6 +19,8 @@ typedef struct {
     SortKey lowest, highest; /* of the new rows; of all its rows */
 } Claim;
 
+/* Whether the statement has an ORDER BY of its own that starts with the key. */
+bool claim_follows_key(const Target *target);
 /* False if this use takes no lock that has a place in the order. */
 bool claim_of_use(const Warden *warden, const Run *run, Use *use, Claim *claim);
 bool claim_of_advisory_lock(const Case *subject, const AdvisoryLock *lock, Claim *claim, LockRequest *request);

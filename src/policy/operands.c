@@ -1,12 +1,21 @@
 #include "policy/operands.h"
 
 #include "policy/target.h"
+#include "state/key.h"
 
 #include <stdlib.h>
 
 enum { LONGEST_LITERAL = 4 << 20 };
 
 static const Value UNKNOWN = {.form = VALUE_UNKNOWN};
+
+void operand_scratch_free(OperandScratch *scratch)
+{
+    buffer_free(&scratch->decoded);
+    buffer_free(&scratch->values);
+    buffer_free(&scratch->tuples);
+    buffer_free(&scratch->product);
+}
 
 Value value_keep(Value value, Arena *arena)
 {
@@ -28,37 +37,37 @@ static Value negated(Value value, Arena *arena)
     return (Value){.form = VALUE_TEXT, .bytes = {text, number.bytes.length + 1}};
 }
 
-static Value constant_value(const Case *subject, const Constant *constant)
+static Value constant_value(const Arguments *arguments, const Constant *constant)
 {
     if (constant->kind == CONSTANT_PARAMETER) {
-        uint32_t number = statement_parameter_number(subject->statement, constant);
-        return number >= 1 && number <= subject->parameter_count ? subject->parameters[number - 1] : UNKNOWN;
+        uint32_t number = statement_parameter_number(arguments->statement, constant);
+        return number >= 1 && number <= arguments->parameter_count ? arguments->parameters[number - 1] : UNKNOWN;
     }
-    Buffer *decoded = &subject->warden->host->decoded;
+    Buffer *decoded = &arguments->scratch->decoded;
     Value value = {.form = VALUE_TEXT};
     decoded->length = 0;
     if (constant->length > LONGEST_LITERAL ||
-        !statement_constant_value(subject->statement, constant, decoded, &value.bytes))
+        !statement_constant_value(arguments->statement, constant, decoded, &value.bytes))
         return UNKNOWN;
     if (!value.bytes.data)
         value.bytes = text_of("");
-    return decoded->length ? value_keep(value, &subject->run->arena) : value;
+    return decoded->length ? value_keep(value, arguments->arena) : value;
 }
 
-static Value slot_value(const Case *subject, const Operand *operand, uint32_t index)
+static Value slot_value(const Arguments *arguments, const Operand *operand, uint32_t index)
 {
-    const Slot *slot = &subject->statement->slots[operand->slot];
-    Value value = constant_value(subject, &subject->statement->constants[slot->first + index * slot->stride]);
+    const Slot *slot = &arguments->statement->slots[operand->slot];
+    Value value = constant_value(arguments, &arguments->statement->constants[slot->first + index * slot->stride]);
     if (operand->matches_null && value.form == VALUE_NULL)
         return UNKNOWN;
-    return operand->is_negated ? negated(value, &subject->run->arena) : value;
+    return operand->is_negated ? negated(value, arguments->arena) : value;
 }
 
-Value operand_value(const Case *subject, const Operand *operand)
+Value operand_value(const Arguments *arguments, const Operand *operand)
 {
     switch (operand->kind) {
     case OPERAND_SLOT:
-        return subject->statement->slots[operand->slot].count == 1 ? slot_value(subject, operand, 0) : UNKNOWN;
+        return arguments->statement->slots[operand->slot].count == 1 ? slot_value(arguments, operand, 0) : UNKNOWN;
     case OPERAND_WORD:
         return (Value){.form = VALUE_TEXT, .bytes = text_of(operand->word)};
     case OPERAND_NULL:
@@ -68,9 +77,23 @@ Value operand_value(const Case *subject, const Operand *operand)
     }
 }
 
-static bool is_array_safe(const Case *subject, Value array)
+/* 0 if it is no parameter. */
+static uint32_t parameter_of(const Statement *statement, const Operand *operand)
 {
-    bool hides_ascii = subject->statement->dialect.encoding >= ENCODING_SJIS;
+    const Constant *constant =
+        operand->kind == OPERAND_SLOT ? &statement->constants[statement->slots[operand->slot].first] : NULL;
+    return constant && constant->kind == CONSTANT_PARAMETER ? statement_parameter_number(statement, constant) : 0;
+}
+
+bool operands_share_parameter(const Arguments *arguments, const Operand *left, const Operand *right)
+{
+    uint32_t number = parameter_of(arguments->statement, left);
+    return number && number == parameter_of(arguments->statement, right);
+}
+
+static bool is_array_safe(const Arguments *arguments, Value array)
+{
+    bool hides_ascii = arguments->statement->dialect.encoding >= ENCODING_SJIS;
     for (size_t i = 0; hides_ascii && array.form == VALUE_TEXT && i < array.bytes.length; i++) {
         if (array.bytes.data[i] & 0x80)
             return false;
@@ -79,18 +102,18 @@ static bool is_array_safe(const Case *subject, Value array)
 }
 
 /* Appends all the values that the operand stands for. */
-static bool expand(const Case *subject, const Operand *operand, Buffer *values)
+static bool expand(const Arguments *arguments, const Operand *operand, Buffer *values)
 {
     bool is_slot = operand->kind == OPERAND_SLOT || operand->kind == OPERAND_ARRAY;
-    uint32_t count = is_slot ? subject->statement->slots[operand->slot].count : 1;
+    uint32_t count = is_slot ? arguments->statement->slots[operand->slot].count : 1;
     if (count > MOST_KEY_VALUES)
         return false;
     for (uint32_t i = 0; i < count; i++) {
-        Value value = is_slot ? slot_value(subject, operand, i) : operand_value(subject, operand);
+        Value value = is_slot ? slot_value(arguments, operand, i) : operand_value(arguments, operand);
         if (operand->kind != OPERAND_ARRAY)
             BUFFER_PUSH(values, value);
-        else if (!is_array_safe(subject, value) ||
-                 !value_array_elements(value, &subject->run->arena, values, MOST_KEY_VALUES))
+        else if (!is_array_safe(arguments, value) ||
+                 !value_array_elements(value, arguments->arena, values, MOST_KEY_VALUES))
             return false;
     }
     return !values->failed && BUFFER_COUNT(values, Value) <= MOST_KEY_VALUES;
@@ -123,12 +146,12 @@ static Value *grid_add_row(Grid grid, const Value *model)
 }
 
 /* Fills one column of the tuples from `first` on. Lists lie side by side, and a single value goes with each. */
-static bool fill_column(const Case *subject, Grid tuples, size_t first, size_t part, const Column *column,
+static bool fill_column(const Arguments *arguments, Grid tuples, size_t first, size_t part, const Column *column,
                         const Operand *operand)
 {
-    Buffer *values = &subject->warden->host->values;
+    Buffer *values = &arguments->scratch->values;
     buffer_clear(values);
-    if (!expand(subject, operand, values))
+    if (!expand(arguments, operand, values))
         return false;
     size_t count = BUFFER_COUNT(values, Value);
     size_t height = grid_height(tuples) - first;
@@ -143,10 +166,10 @@ static bool fill_column(const Case *subject, Grid tuples, size_t first, size_t p
             return false;
     }
     for (size_t i = 0; i < height; i++) {
-        Value value = key_canonical(BUFFER_ITEMS(values, Value)[count == 1 ? 0 : i], column, &subject->run->arena);
+        Value value = key_canonical(BUFFER_ITEMS(values, Value)[count == 1 ? 0 : i], column, arguments->arena);
         if (value.form == VALUE_UNKNOWN)
             return false;
-        grid_row(tuples, first + i)[part] = value_keep(value, &subject->run->arena);
+        grid_row(tuples, first + i)[part] = value_keep(value, arguments->arena);
     }
     return true;
 }
@@ -167,7 +190,7 @@ static bool choose_sources(const Key *key, const Match *match, bool *is_filled, 
     return is_useful;
 }
 
-static bool read_tuples(const Case *subject, const Key *key, const Match *match, const int *sources, Grid tuples)
+static bool read_tuples(const Arguments *arguments, const Key *key, const Match *match, const int *sources, Grid tuples)
 {
     const Condition *condition = match->condition;
     for (size_t row = 0; row < condition->height; row++) {
@@ -177,7 +200,7 @@ static bool read_tuples(const Case *subject, const Key *key, const Match *match,
         for (size_t part = 0; part < key->count; part++) {
             const Operand *operands = &condition->operands[row * condition->width];
             if (sources[part] >= 0 &&
-                !fill_column(subject, tuples, first, part, key->columns[part], &operands[sources[part]]))
+                !fill_column(arguments, tuples, first, part, key->columns[part], &operands[sources[part]]))
                 return false;
         }
     }
@@ -216,13 +239,18 @@ static int compare_ids(const void *left, const void *right)
     return (left_id > right_id) - (left_id < right_id);
 }
 
-static bool has_null(const Value *parts, size_t count)
+bool row_is_named(const Key *key, const Value *parts)
 {
-    FOR_EACH (part, parts, count) {
-        if (part->form == VALUE_NULL)
-            return true;
+    FOR_EACH (part, parts, key->count) {
+        if (part->form == VALUE_UNKNOWN || (part->form == VALUE_NULL && !key->counts_nulls))
+            return false;
     }
-    return false;
+    return true;
+}
+
+const RowKey *rows_find(const Rows *rows, uint64_t id)
+{
+    return rows->count ? bsearch(&(RowKey){.id = id}, rows->items, rows->count, sizeof(RowKey), compare_ids) : NULL;
 }
 
 static Rows keep_rows(const Key *key, Grid product, Arena *arena)
@@ -232,7 +260,7 @@ static Rows keep_rows(const Key *key, Grid product, Arena *arena)
     RowKey *items = ARENA_NEW(arena, RowKey, height);
     size_t count = 0;
     for (size_t row = 0; row < height; row++, parts += key->count) {
-        if (!has_null(parts, key->count))
+        if (row_is_named(key, parts))
             items[count++] = (RowKey){row_id(key, parts), parts};
     }
     if (count > 1)
@@ -245,14 +273,14 @@ static Rows keep_rows(const Key *key, Grid product, Arena *arena)
     return rows;
 }
 
-Rows operands_rows(const Case *subject, const Key *key, const Match *matches, size_t match_count)
+Rows operands_rows(const Arguments *arguments, const Key *key, const Match *matches, size_t match_count)
 {
     enum { MOST_PARTS = 32 };
-    WardenHost *host = subject->warden->host;
+    OperandScratch *scratch = arguments->scratch;
     if (!key->count || key->count > MOST_PARTS)
         return (Rows){0};
-    Grid product = {&host->product, key->count};
-    Grid tuples = {&host->tuples, key->count};
+    Grid product = {&scratch->product, key->count};
+    Grid tuples = {&scratch->tuples, key->count};
     bool is_filled[MOST_PARTS] = {0};
     int sources[MOST_PARTS];
     bool is_first = true;
@@ -261,10 +289,10 @@ Rows operands_rows(const Case *subject, const Key *key, const Match *matches, si
         if (!choose_sources(key, match, is_filled, sources))
             continue;
         buffer_clear(tuples.values);
-        if (!read_tuples(subject, key, match, sources, is_first ? product : tuples) ||
+        if (!read_tuples(arguments, key, match, sources, is_first ? product : tuples) ||
             (!is_first && !multiply(product, tuples)))
             return (Rows){0};
         is_first = false;
     }
-    return keep_rows(key, product, &subject->run->arena);
+    return keep_rows(key, product, arguments->arena);
 }

@@ -1,133 +1,14 @@
-/* Read-then-update: what an overwrite of a watched or guarded column gets, for each row, given this connection's latest
- * read of it.
+/* Read-then-update: what a write of a watched or guarded column gets.
  *
  * Guaranteed: a guarded value is overwritten only under a lock that was held since it was read, or after the server has
- * compared it, under a lock, with what was read. Not guaranteed: that the application computed the new value from that
- * read, or that a protected read whose rows are not known by any key, or are too many, was of the write's rows. */
-#include "policy/cover.h"
+ * compared it, under a lock, with what was read. A watched one is refused only where the server shows that it has
+ * changed since the read that the write rests on. Not guaranteed: that the application computed the new value from that
+ * read. */
+#include "base/hash.h"
+#include "policy/basis.h"
+#include "policy/listing.h"
 #include "policy/target.h"
 #include "policy/verify.h"
-
-typedef enum { SEEN_NEVER, SEEN_EARLIER, SEEN_IN_TRANSACTION } When;
-
-typedef struct {
-    const Sighting *sighting; /* NULL unless its value can be verified */
-    uint64_t reader;          /* the shape of the read */
-    When when;
-    bool is_protected;
-    bool may_be_covered; /* by a protected read under another key: the server can tell */
-    bool is_inserted, may_be_inserted;
-    bool is_locked;
-    bool may_be_written; /* by this connection since, through another key or a trigger */
-    bool follows_read;   /* the row was read and then written once */
-    bool is_remembered;  /* in any way */
-    bool is_due;         /* an unanswered statement writes it */
-} Evidence;
-
-typedef enum { OUTCOME_PASS, OUTCOME_VERIFY, OUTCOME_VERIFY_INSERTED, OUTCOME_REFUSE } Outcome;
-
-static Outcome judge_overwrite(const Tracked *change, const Evidence *read, const ClientPolicy *policy)
-{
-    if (read->is_inserted || (read->is_locked && change->assignment->kind == ASSIGN_SUBQUERY) || read->is_protected)
-        return OUTCOME_PASS;
-    if (read->sighting && read->when == SEEN_IN_TRANSACTION)
-        return OUTCOME_VERIFY;
-    if (!change->is_guarded)
-        return read->sighting ? OUTCOME_VERIFY : OUTCOME_PASS;
-    if (read->sighting && policy->outside_transaction == OUTSIDE_VERIFY)
-        return OUTCOME_VERIFY;
-    return read->may_be_inserted ? OUTCOME_VERIFY_INSERTED : OUTCOME_REFUSE;
-}
-
-static bool is_relative(const Tracked *change)
-{
-    return change->assignment->kind == ASSIGN_RELATIVE;
-}
-
-/* Check, then decrement, is how balances go negative. */
-static Outcome judge_relative(const Evidence *read)
-{
-    bool is_unprotected = read->when == SEEN_IN_TRANSACTION && !read->is_protected && !read->is_inserted;
-    return is_unprotected && read->sighting ? OUTCOME_VERIFY : OUTCOME_PASS;
-}
-
-static bool has_comparable_value(const Warden *warden, const Tracked *change, const Sighting *sighting)
-{
-    TypeClass type_class = change->column->type_class;
-    bool has_fixed_style = type_class == TYPE_INTEGER || type_class == TYPE_DECIMAL || sighting->form != SEEN_TEXT;
-    Style style = type_class == TYPE_INEXACT                             ? STYLE_OF_NUMBERS
-                  : type_class == TYPE_OPAQUE || type_class == TYPE_DATE ? STYLE_OF_OTHERS
-                                                                         : STYLE_OF_TEXT;
-    if (sighting->novelty == NOVELTY_MISSED)
-        return true;
-    return sighting->form != SEEN_NO_VALUE && (has_fixed_style || sighting->serial > warden->restyled_at[style]);
-}
-
-static void weigh_sighting(const Warden *warden, const Target *target, const Tracked *change, const Sighting *sighting,
-                           Evidence *evidence)
-{
-    const Memory *memory = &warden->memory;
-    bool is_in_transaction = sighting->serial >= memory->transaction_start;
-    evidence->is_remembered = true;
-    evidence->is_protected = memory_is_protected(memory, sighting);
-    evidence->reader = sighting->shape;
-    if (!is_in_transaction && warden->now - sighting->time >= warden->policy->read_window * UINT64_C(1000))
-        return;
-    evidence->follows_read = sighting->follows_read;
-    evidence->may_be_written = memory_may_have_written(memory, target->id, target->lookup.kind, sighting);
-    /* For a relative write, the server can tell from xmin whether it was. */
-    bool is_forgotten = !change->is_guarded || (is_relative(change) && !target->table->shows_system_columns);
-    if (memory_is_outdated(memory, target->id, sighting) || (evidence->may_be_written && is_forgotten))
-        return;
-    evidence->when = is_in_transaction ? SEEN_IN_TRANSACTION : SEEN_EARLIER;
-    evidence->sighting = has_comparable_value(warden, change, sighting) ? sighting : NULL;
-}
-
-/* A write of the whole table is not taken for the rows of a read by unique key. */
-static bool is_narrow(const Access *access)
-{
-    return access->condition_count || access->inserts || access->has_other_conditions || access->tested.count;
-}
-
-static bool locks_table_itself(const Run *run, const Target *written)
-{
-    FOR_EACH (use, run->uses, run->use_count) {
-        if (use->target->id == written->id && !target_writes(use->target) && use->target->row_lock >= LOCK_SHARE)
-            return true;
-    }
-    return false;
-}
-
-/* `row` is NULL if the statement could write any. */
-static Evidence gather(const Case *subject, const Target *target, const Tracked *change, const RowKey *row)
-{
-    const Warden *warden = subject->warden;
-    const Memory *memory = &warden->memory;
-    uint64_t kind = row ? target->lookup.kind : 0;
-    LockState lock = row ? locks_find(&warden->locks, row->id) : (LockState){0};
-    Evidence evidence = {.is_inserted = (lock.held & LOCK_BIT(LOCK_INSERTED)) != 0,
-                         .is_due = warden_awaits(warden, lock.asked_at)};
-    const Sighting *sighting = row ? memory_find(&subject->warden->memory, row->id, change->id) : NULL;
-    if (sighting)
-        weigh_sighting(warden, target, change, sighting, &evidence);
-    if (evidence.is_protected)
-        return evidence;
-
-    const Coverage *reads = memory_uncomparable_reads(memory, target->id, change->id, kind);
-    if (reads && (!sighting || reads->serial >= sighting->serial)) {
-        evidence.may_be_covered =
-            reads->is_listed && verify_is_possible(subject, target, change, row) && cover_is_writable(subject, target);
-        evidence.is_protected = !evidence.may_be_covered && (reads->is_broad || is_narrow(target->access));
-    }
-    if (change->assignment->kind == ASSIGN_SUBQUERY)
-        evidence.is_locked = lock_stops_writers(lock.held) || warden_holds_table(warden, target) ||
-                             transaction_has_snapshot(&warden->predicted) || locks_table_itself(subject->run, target) ||
-                             memory_uncomparable_reads(memory, target->id, EVERY_COLUMN, kind);
-    evidence.may_be_inserted = (row || evidence.may_be_covered) && change->is_guarded &&
-                               target->table->shows_system_columns && !target->access->inserts &&
-                               memory_uncomparable_reads(memory, target->id, INSERTED_ROWS, kind);
-    return evidence;
-}
 
 static void word_unlocked(const Verdict *verdict, Wording *wording)
 {
@@ -174,147 +55,416 @@ static void word_stale(const Verdict *verdict, Wording *wording)
                   column, column);
 }
 
-static Verdict verdict_on(const Target *target, const Tracked *change, const Evidence *evidence)
-{
-    static const ReadPlace PLACES[] = {
-        [SEEN_NEVER] = READ_NONE, [SEEN_EARLIER] = READ_EARLIER, [SEEN_IN_TRANSACTION] = READ_IN_TRANSACTION};
-    return (Verdict){.rule = RULE_UNLOCKED_WRITE,
-                     .action = ACTION_REFUSED,
-                     .sqlstate = "LG001",
-                     .word = word_unlocked,
-                     .target = target,
-                     .column = change->column,
-                     .related = evidence->reader,
-                     .read = PLACES[evidence->when]};
-}
-
 /* What has been found so far for one table of the statement. */
 typedef struct {
     Case *subject;
     Use *use;
-    bool is_pooled;
+    Search search;
+    bool can_search, is_exact; /* as search_of_use() gave them */
+    Buffer checks;             /* Check */
     bool needs_replies;
-    Verdict refusal; /* if it has a target */
-} Hearing;
+    bool has_guarded;      /* an overwrite or recount of a guarded column */
+    bool has_unseen;       /* and one of its rows is not known to have been read */
+    bool has_other_keys;   /* or may first have been read under another key */
+    bool checks_guarded;   /* or it is to be verified */
+    Verdict refusal, note; /* each if it has a target */
+} Judgement;
 
-static bool may_change(const Hearing *hearing, const Tracked *change, const Evidence *evidence, Outcome outcome)
+static Verdict verdict_on(const Write *write, const Basis *basis)
 {
-    const Warden *warden = hearing->subject->warden;
-    const Key *key = &hearing->use->target->lookup;
+    return (Verdict){.rule = RULE_UNLOCKED_WRITE,
+                     .action = ACTION_REFUSED,
+                     .sqlstate = "LG001",
+                     .word = word_unlocked,
+                     .target = write->use->target,
+                     .column = write->change->column,
+                     .related = basis->read ? basis->read->shape : 0,
+                     .read = basis->place};
+}
+
+static void word_read_unread(const Verdict *verdict, Wording *wording)
+{
+    buffer_printf(&wording->message,
+                  "%s.%s is guarded, and lockgate could not read the statement that fetched it in this transaction",
+                  verdict->target->label, verdict->column->label);
+    buffer_printf(&wording->hint, "Read the column with a statement in the grammar that lockgate --version names.");
+}
+
+static Verdict unseen_verdict_on(const Write *write, const Basis *basis)
+{
+    const Memory *memory = &write->subject->warden->memory;
+    Verdict verdict = verdict_on(write, basis);
+    UnlistedReads unread = memory_unlisted_reads(memory, write->use->target->id, UNREAD_ROWS, 0);
+    if (memory_is_in_force(memory, unread.at[COVER_NONE])) {
+        verdict.rule = RULE_UNREADABLE;
+        verdict.sqlstate = "LG006";
+        verdict.word = word_read_unread;
+    }
+    return verdict;
+}
+
+static Verdict stale_verdict_on(const Write *write, const Basis *basis)
+{
+    Verdict verdict = verdict_on(write, basis);
+    verdict.rule = RULE_STALE_WRITE;
+    verdict.sqlstate = "40001";
+    verdict.word = word_stale;
+    if (!case_is_enforced(write->subject))
+        verdict.action = ACTION_OBSERVED;
+    return verdict;
+}
+
+/* Whether a reply that is still due could change what the write needs. A write of other rows by primary key cannot. */
+static bool awaits_news(const Write *write, const Basis *basis)
+{
+    const Warden *warden = write->subject->warden;
+    const Key *key = &write->use->target->lookup;
     if (warden_awaits_boundary(warden))
-        return change->is_guarded || evidence->is_remembered;
-    if (outcome == OUTCOME_PASS)
+        return write->change->is_guarded || basis->read;
+    if (basis->finding != FINDING_CHECK)
         return false;
-    return outcome != OUTCOME_VERIFY || evidence->is_due || warden_awaits(warden, warden->murky_at)
-               ? warden_awaits(warden, warden->sent)
-               : !(key->is_primary && key->is_exact) && warden_awaits(warden, warden->written_at);
+    bool is_due = write->row && warden_awaits(warden, locks_find(&warden->locks, write->row->id).asked_at);
+    if (basis->check.kind != CHECK_VALUE || is_due || warden_awaits(warden, warden->murky_at))
+        return warden_awaits(warden, warden->sent);
+    return !(key->is_primary && key->is_exact) && warden_awaits(warden, warden->written_at);
 }
 
-static void add_check(Hearing *hearing, const Tracked *change, const RowKey *row, const Evidence *evidence,
-                      Outcome outcome)
+static bool can_verify(const Judgement *judgement)
 {
-    const Target *target = hearing->use->target;
-    Check check = {.row = row,
-                   .change = change,
-                   .spares_covered_rows = evidence->may_be_covered,
-                   .spares_own_rows = evidence->may_be_written && is_relative(change),
-                   .verdict = verdict_on(target, change, evidence)};
-    if (outcome == OUTCOME_VERIFY_INSERTED) {
-        check.kind = CHECK_INSERTED;
-    } else if (outcome == OUTCOME_REFUSE && evidence->may_be_covered) {
-        check.kind = CHECK_COVERED;
+    return judgement->can_search && case_may_lock(judgement->subject, judgement->use->target);
+}
+
+static void add_check(Judgement *judgement, Check check, Verdict verdict)
+{
+    check.verdict = verdict;
+    BUFFER_PUSH(&judgement->checks, check);
+}
+
+/* Observe mode takes no lock, so it lets the server's count of rows tell whether there was one to refuse. It can also
+ * tell whether a write that it lets through has lost an update. */
+static void observe_unseen(Judgement *judgement, const Write *write, Basis basis)
+{
+    if (basis.check.spares_own)
+        return;
+    judgement->refusal = verdict_on(write, &basis);
+    judgement->refusal.needs_rows = true;
+    Basis watched = write->row && can_verify(judgement) ? basis_of_watched(write) : (Basis){0};
+    if (watched.finding == FINDING_CHECK && !watched.check.spares_held)
+        add_check(judgement, watched.check, stale_verdict_on(write, &watched));
+}
+
+static void judge_guarded(Judgement *judgement, const Write *write)
+{
+    Basis basis = basis_of_guarded(write);
+    bool is_enforced = case_is_enforced(write->subject);
+    CheckKind kind = basis.finding == FINDING_SAFE ? CHECK_CLEARED : basis.check.kind;
+    judgement->needs_replies |= awaits_news(write, &basis);
+    judgement->has_guarded = true;
+    judgement->has_other_keys |= basis_may_be_elsewhere(write);
+    judgement->has_unseen |= kind == CHECK_UNSEEN;
+    judgement->checks_guarded |= basis.finding == FINDING_CHECK;
+    basis.check.kind = kind;
+    if (!is_enforced && kind == CHECK_UNSEEN)
+        observe_unseen(judgement, write, basis);
+    else if (!is_enforced && (kind == CHECK_CLEARED || basis.check.spares_held))
+        return;
+    else if (basis.finding == FINDING_CHECK && !can_verify(judgement))
+        judgement->refusal = verdict_on(write, &basis);
+    else
+        add_check(judgement, basis.check,
+                  kind == CHECK_VALUE ? stale_verdict_on(write, &basis) : unseen_verdict_on(write, &basis));
+}
+
+static bool was_read_since(const Write *write, const Basis *basis)
+{
+    const Warden *warden = write->subject->warden;
+    return habits_has_newer_read(&warden->host->shared->habits, habit_of_row(warden, write->row->id), warden->session,
+                                 basis->read);
+}
+
+/* On a pool, the read that a write rests on may have been another connection's. A later one there counts as the basis,
+ * until the statement is seen to follow reads of its own connection. */
+static bool may_rest_elsewhere(const Write *write, const Basis *basis)
+{
+    const Warden *warden = write->subject->warden;
+    if (basis->place != READ_EARLIER)
+        return false;
+    Pooling pooling = habits_pooling(&warden->host->shared->habits, habit_of(write->subject->run, warden->identity_id));
+    return pooling == POOLING_OFTEN || (pooling != POOLING_NONE && was_read_since(write, basis));
+}
+
+/* Without the statement's whole WHERE, a prelude could wait for a row, or refuse one, that the write leaves out. */
+static bool can_prove(const Judgement *judgement, const Basis *basis)
+{
+    return basis->finding == FINDING_CHECK && can_verify(judgement) && judgement->is_exact &&
+           !case_prelude_fails(judgement->subject, judgement->use->target) &&
+           (case_is_enforced(judgement->subject) || !basis->check.spares_held);
+}
+
+static bool is_reset(Judgement *judgement, const Write *write, const Basis *basis)
+{
+    Use *use = judgement->use;
+    const Warden *warden = write->subject->warden;
+    if (!use->overwrites)
+        use->overwrites = ARENA_NEW(&write->subject->run->arena, WrittenValue, use->target->change_count);
+    WrittenValue written = basis_written_value(write, basis->read);
+    use->overwrites[write->change - use->target->changes] = written;
+    uint64_t habit = habit_of(write->subject->run, hash_number(warden->identity_id, write->change->id));
+    return basis->read && basis->read->form != SEEN_WRITTEN &&
+           habits_is_reset(&warden->host->shared->habits, habit, written);
+}
+
+static void judge_watched(Judgement *judgement, const Write *write)
+{
+    Basis basis = basis_of_watched(write);
+    judgement->needs_replies |= awaits_news(write, &basis);
+    if (!basis_is_amount(write, basis.read))
+        return;
+    judgement->use->counted = write->change->column;
+    bool rests_elsewhere = basis.read && may_rest_elsewhere(write, &basis);
+    judgement->use->had_read |= basis.finding != FINDING_NO_READ;
+    judgement->use->may_rest_elsewhere |= rests_elsewhere;
+
+    bool resets = is_reset(judgement, write, &basis);
+    if (basis.finding == FINDING_SAFE || basis.finding == FINDING_NO_READ)
+        return;
+    if (resets || !can_prove(judgement, &basis)) {
+        judgement->note = (Verdict){.rule = RULE_UNLOCKED_WRITE,
+                                    .action = ACTION_OBSERVED,
+                                    .target = write->use->target,
+                                    .column = write->change->column,
+                                    .related = basis.read->shape,
+                                    .read = basis.place,
+                                    .needs_rows = true};
+        return;
+    }
+    Verdict verdict = stale_verdict_on(write, &basis);
+    if (rests_elsewhere) {
+        verdict.read = READ_POOLED;
+        verdict.action = ACTION_OBSERVED;
+        basis.check.spares_held = false;
+    }
+    add_check(judgement, basis.check, verdict);
+}
+
+/* Check, then decrement, is how balances go negative. A WHERE that tests the column is the client's own check. */
+static void judge_subtraction(Judgement *judgement, const Write *write)
+{
+    const Tracked *change = write->change;
+    if (!change->assignment->text.is_there || !key_is_number(change->column) || !prelude_may_copy(write->subject) ||
+        column_set_has(&write->use->target->access->tested, change->column->name) ||
+        (write->use->target->needs_joins && !judgement->search.filter))
+        return;
+    Basis basis = basis_of_watched(write);
+    judgement->needs_replies |= basis.read && awaits_news(write, &basis);
+    basis.check.spares_solvent = true;
+    if (can_prove(judgement, &basis) && basis.read->is_selected)
+        add_check(judgement, basis.check, stale_verdict_on(write, &basis));
+}
+
+static void judge_row(Judgement *judgement, Write write, const RowKey *named)
+{
+    const Use *use = judgement->use;
+    for (size_t i = 0; i < use->target->change_count; i++) {
+        write.change = &use->target->changes[i];
+        write.value =
+            named && use->written_by_row[i] ? use->written_by_row[i][named - use->rows.items] : use->written[i];
+        if (!write.change->is_in_question || case_is_adding(write.subject, write.change->column))
+            continue;
+        if (write.change->is_guarded && write.value.kind >= WRITE_RECOUNT)
+            judge_guarded(judgement, &write);
+        else if (write.change->is_guarded && write.value.may_lower && named)
+            judge_subtraction(judgement, &write);
+        else if (!write.change->is_guarded && write.value.kind == WRITE_OVERWRITE && named)
+            judge_watched(judgement, &write);
+    }
+}
+
+static const RowKey *find_named(const Use *use, const ListedRow *row)
+{
+    const RowKey *named = NULL;
+    for (size_t i = 0; i < use->target->identity_count && !named; i++)
+        named = rows_find(&use->rows, row->ids[i]);
+    return named;
+}
+
+static void judge_rows(Judgement *judgement)
+{
+    const Use *use = judgement->use;
+    const Target *target = use->target;
+    Write write = {judgement->subject, use, .kind = target->lookup.kind};
+    if (use->listing && use->listing->is_whole && use->listing->rows.length) {
+        judgement->search.key = target->identities;
+        FOR_EACH_LISTED(row, use->listing)
+        {
+            write.row = &row->key;
+            write.ids = row->ids;
+            write.id_count = target->identity_count;
+            judge_row(judgement, write, find_named(use, row));
+        }
+    } else if (use->rows.is_known && (judgement->search.count || !judgement->search.filter)) {
+        FOR_EACH (row, use->rows.items, use->rows.count) {
+            write.row = row;
+            write.ids = &row->id;
+            write.id_count = 1;
+            judge_row(judgement, write, row);
+        }
     } else {
-        check.sighting = *evidence->sighting;
-        check.sighting.is_partial |=
-            !target->lookup.is_unique &&
-            memory_has_inserted(&hearing->subject->warden->memory, target->id, check.sighting.serial);
-        check.verdict.rule = RULE_STALE_WRITE;
-        check.verdict.sqlstate = "40001";
-        check.verdict.word = word_stale;
+        write.kind = 0;
+        judge_row(judgement, write, NULL);
     }
-    if (!change->is_guarded && evidence->when == SEEN_EARLIER && hearing->is_pooled)
-        check.verdict.read = READ_POOLED;
-    if (check.verdict.read == READ_POOLED || !case_is_enforced(hearing->subject))
-        check.verdict.action = ACTION_OBSERVED;
-    BUFFER_PUSH(&hearing->subject->warden->host->checks, check);
 }
 
-static void hear_change(Hearing *hearing, const Tracked *change, const RowKey *row)
+/* A row that was not read under the key that the statement uses may have been read under another. */
+static bool may_be_known_otherwise(const Case *subject, const Use *use)
 {
-    Case *subject = hearing->subject;
-    Use *use = hearing->use;
-    Evidence evidence = gather(subject, use->target, change, row);
-    Outcome outcome =
-        is_relative(change) ? judge_relative(&evidence) : judge_overwrite(change, &evidence, subject->warden->policy);
-    hearing->needs_replies |= may_change(hearing, change, &evidence, outcome);
-
-    if (!change->is_guarded && row && !evidence.is_inserted) {
-        use->counted = change->column;
-        use->had_read |= evidence.sighting || evidence.is_protected || evidence.may_be_covered || evidence.is_locked;
-        use->follows_read |= evidence.follows_read;
-    }
-    if (outcome == OUTCOME_PASS)
-        return;
-    if (evidence.may_be_covered) {
-        add_check(hearing, change, row, &evidence, outcome);
-        return;
-    }
-    bool can_verify = row && verify_is_possible(subject, use->target, change, row);
-    if (change->is_guarded && !is_relative(change) && !hearing->refusal.target &&
-        (outcome == OUTCOME_REFUSE || !can_verify))
-        hearing->refusal = verdict_on(use->target, change, &evidence);
-    /* Observe mode lets a refused write through, so it can also tell whether that one lost an update. */
-    bool is_observed = outcome == OUTCOME_REFUSE && evidence.sighting && !case_is_enforced(subject);
-    if (can_verify && (outcome != OUTCOME_REFUSE || is_observed))
-        add_check(hearing, change, row, &evidence, outcome);
+    const Warden *warden = subject->warden;
+    const Target *target = use->target;
+    bool may_rest_on_reads = case_is_in_transaction(subject) || warden->policy->outside_transaction == OUTSIDE_VERIFY;
+    if (!may_rest_on_reads || (!memory_has_rows(&warden->memory) && !warden->locks.entries))
+        return false;
+    return !use->rows.is_known || ((!target->lookup.is_exact || target->identity_count > 1) && !warden->locks.is_full);
 }
 
-static const Tracked *first_in_question(const Target *target)
+/* Whether the statement could change a row that its preludes have not met. */
+static bool may_overreach(const Judgement *judgement)
 {
-    FOR_EACH (change, target->changes, target->change_count) {
-        if (change->is_in_question)
-            return change;
-    }
+    const Target *target = judgement->use->target;
+    if (judgement->use->listing || judgement->has_unseen)
+        return true;
+    return judgement->checks_guarded &&
+           (judgement->search.filter || target->access->inserts || !target->lookup.is_exact);
+}
+
+static void drop_cleared(Buffer *checks)
+{
+    Check *kept = BUFFER_ITEMS(checks, Check);
+    size_t count = 0;
+    FOR_EACH (check, kept, BUFFER_COUNT(checks, Check))
+        if (check->kind != CHECK_CLEARED || check->locks)
+            kept[count++] = *check;
+    checks->length = count * sizeof *kept;
+}
+
+static const Check *find_check(const Judgement *judgement, bool (*is_wanted)(const Check *check))
+{
+    FOR_EACH (check, BUFFER_ITEMS(&judgement->checks, Check), BUFFER_COUNT(&judgement->checks, Check))
+        if (is_wanted(check))
+            return check;
     return NULL;
+}
+
+static bool fails_every_row(const Check *check)
+{
+    return check->kind == CHECK_UNSEEN && !check->spares_held && !check->spares_own;
+}
+
+static bool is_of_guard(const Check *check)
+{
+    return check->change->is_guarded && !check->spares_solvent;
+}
+
+static Verdict as_refusal(const Check *check)
+{
+    Verdict verdict = check->verdict;
+    verdict.rule = RULE_UNLOCKED_WRITE;
+    verdict.sqlstate = "LG001";
+    verdict.word = word_unlocked;
+    return verdict;
+}
+
+static void conclude(Judgement *judgement)
+{
+    Case *subject = judgement->subject;
+    bool needs_tally = case_is_enforced(subject) && judgement->has_guarded && may_overreach(judgement);
+    bool is_tallied = needs_tally && verify_can_tally(judgement->use->target);
+    const Check *blind = needs_tally && !is_tallied ? find_check(judgement, fails_every_row) : NULL;
+    if (blind)
+        judgement->refusal = blind->verdict;
+    if (judgement->refusal.target)
+        case_refuse(subject, judgement->refusal);
+    if (judgement->note.target)
+        case_note(subject, judgement->note);
+    if (!is_tallied)
+        drop_cleared(&judgement->checks);
+    Verification verification = {judgement->search, BUFFER_ITEMS(&judgement->checks, Check),
+                                 BUFFER_COUNT(&judgement->checks, Check), is_tallied, !judgement->refusal.target};
+    if (subject->run->is_refused || verify_add(subject, judgement->use, &verification))
+        return;
+    const Check *unwritable = find_check(judgement, is_of_guard);
+    if (unwritable)
+        case_refuse(subject, as_refusal(unwritable));
 }
 
 static Need judge_use(Case *subject, Use *use)
 {
-    Warden *warden = subject->warden;
-    const Target *target = use->target;
-    Hearing hearing = {.subject = subject, .use = use};
-    hearing.is_pooled = habits_is_pooled(&warden->host->shared->habits, habit_of(subject->run, warden->identity_id));
-    buffer_clear(&warden->host->checks);
-    size_t row_count = use->rows.is_known ? use->rows.count : 1;
-    for (size_t i = 0; i < row_count && !hearing.needs_replies; i++) {
-        FOR_EACH (change, target->changes, target->change_count) {
-            if (change->is_in_question)
-                hear_change(&hearing, change, use->rows.is_known ? &use->rows.items[i] : NULL);
-        }
+    Judgement first = {.subject = subject, .use = use};
+    first.can_search = search_of_use(subject, use, &first.search, &first.is_exact);
+    Judgement judgement = first;
+    judge_rows(&judgement);
+    Need need = judgement.needs_replies ? NEED_REPLIES : NEED_NOTHING;
+    if (need == NEED_NOTHING && (judgement.has_unseen || judgement.has_other_keys) &&
+        may_be_known_otherwise(subject, use))
+        need = listing_probe(subject, use);
+    if (need == NEED_NOTHING && use->listing) {
+        buffer_free(&judgement.checks);
+        judgement = first;
+        judge_rows(&judgement);
     }
-    if (hearing.needs_replies)
-        return NEED_REPLIES;
-    if (hearing.refusal.target)
-        case_refuse(subject, hearing.refusal);
-    const Check *unwritable = subject->run->is_refused ? NULL : verify_add(subject, use, !hearing.refusal.target);
-    if (unwritable)
-        case_refuse(subject, verdict_on(target, unwritable->change, &(Evidence){.when = SEEN_IN_TRANSACTION}));
-    return NEED_NOTHING;
+    if (need == NEED_NOTHING)
+        conclude(&judgement);
+    buffer_free(&judgement.checks);
+    return need;
+}
+
+/* The first column that is overwritten, or else the first that is in question at all. */
+static const Tracked *first_in_question(const Use *use, bool *is_overwritten)
+{
+    const Tracked *found = NULL;
+    for (size_t i = 0; use->written && i < use->target->change_count && !*is_overwritten; i++) {
+        *is_overwritten = use->target->changes[i].is_in_question && use->written[i].kind >= WRITE_RECOUNT;
+        found = use->target->changes[i].is_in_question ? &use->target->changes[i] : found;
+    }
+    return found;
 }
 
 Need judge_overwrites(Case *subject)
 {
+    bool is_tallied = false;
     FOR_EACH (use, subject->run->uses, subject->run->use_count) {
-        const Tracked *change = first_in_question(use->target);
-        if (!change || subject->run->is_refused)
-            continue;
-        if (subject->is_allowed)
+        bool is_overwritten = false;
+        const Tracked *change = first_in_question(use, &is_overwritten);
+        Need need =
+            change && !subject->run->is_refused && !subject->is_allowed ? judge_use(subject, use) : NEED_NOTHING;
+        if (need != NEED_NOTHING)
+            return need;
+        if (change && subject->is_allowed && is_overwritten)
             case_note(subject, (Verdict){.rule = RULE_UNLOCKED_WRITE,
                                          .action = ACTION_ALLOWED,
                                          .target = use->target,
                                          .column = change->column});
-        else if (judge_use(subject, use) != NEED_NOTHING)
-            return NEED_REPLIES;
+        is_tallied |= use->is_tallied;
     }
+    if (is_tallied && !subject->run->is_refused && !verify_add_postlude(subject))
+        case_refuse(subject, (Verdict){.rule = RULE_LIMIT,
+                                       .sqlstate = "54000",
+                                       .word = word_plainly,
+                                       .text = "the statement writes too many guarded tables to be checked"});
+    return NEED_NOTHING;
+}
+
+/* Lets a later write tell what this transaction's triggers and functions wrote from what others did. */
+Need add_xid_bound(Case *subject)
+{
+    Warden *warden = subject->warden;
+    Run *run = subject->run;
+    bool is_known = warden->has_asked_xid && !warden_awaits_boundary(warden);
+    if (!run->plan->has_effects || run->facts->kind != STATEMENT_QUERY || is_known || warden->is_standby ||
+        !memory_has_rows(&warden->memory))
+        return NEED_NOTHING;
+    PreludeWriter writer = prelude_begin(subject, NULL);
+    prelude_put(&writer, "SELECT COALESCE(pg_catalog.pg_current_xact_id_if_assigned(), "
+                         "pg_catalog.pg_snapshot_xmax(pg_catalog.pg_current_snapshot()))::pg_catalog.xid");
+    warden->has_asked_xid = prelude_finish(&writer, PRELUDE_XID, NULL) != NULL;
     return NEED_NOTHING;
 }

@@ -41,9 +41,14 @@ static bool is_system_table(TableName table)
     return false;
 }
 
+static bool calls_functions(const Facts *facts)
+{
+    return facts->function_count && (facts->kind == STATEMENT_QUERY || facts->kind == STATEMENT_UNREADABLE);
+}
+
 bool plan_is_needed(const Facts *facts)
 {
-    if (facts->kind == STATEMENT_QUERY && facts->function_count)
+    if (calls_functions(facts))
         return true;
     FOR_EACH (access, facts->accesses, facts->access_count) {
         if (!is_system_table(access->table))
@@ -85,14 +90,16 @@ static bool is_contradicted(const Table *table, const Access *access)
         if (lacks_column(table, assignment->column))
             return true;
     }
-    return access->owns_names && (lacks_any(table, &access->returned) || lacks_any(table, &access->tested));
+    return access->owns_names && (lacks_any(table, &access->returned) || lacks_any(table, &access->tested) ||
+                                  lacks_any(table, &access->moved));
 }
 
 typedef struct {
     const PlanContext *context;
     CatalogLookup **lookup;
     uint64_t expires_at;
-    bool is_missing;
+    bool is_missing;    /* a lookup has been asked for */
+    bool lacks_answers; /* or could not be */
 } Resolver;
 
 static CatalogAnswer resolve(Resolver *resolver, CatalogName name, const Access *access)
@@ -104,6 +111,11 @@ static CatalogAnswer resolve(Resolver *resolver, CatalogName name, const Access 
     if (is_known && (!is_doubtful || context->accepts_old_answers)) {
         resolver->expires_at = MIN(resolver->expires_at, answer.expires_at);
         return answer;
+    }
+    if (context->cannot_look_up) {
+        resolver->expires_at = 0;
+        resolver->lacks_answers = true;
+        return is_known ? answer : (CatalogAnswer){.volatility = VOLATILITY_MAY_WRITE};
     }
     if (!*resolver->lookup)
         *resolver->lookup = catalog_lookup_new(context->dialect);
@@ -129,14 +141,22 @@ static void resolve_names(Plan *plan, const Facts *facts, Resolver *resolver)
             continue;
         CatalogName name = table_name(facts, access);
         bool is_by_name = facts->kind == STATEMENT_LOCK_TABLE;
-        const Table *table =
-            is_by_name ? resolve_without_lookup(resolver, name) : resolve(resolver, name, access).table;
-        if (table || is_by_name)
+        /* A guess takes words for tables that are none. */
+        const Access *named = facts->kind == STATEMENT_UNREADABLE ? NULL : access;
+        const Table *table = is_by_name ? resolve_without_lookup(resolver, name) : resolve(resolver, name, named).table;
+        if (table || is_by_name || resolver->lacks_answers)
             plan->targets[plan->target_count++] =
-                (Target){.access = access, .table = table ? table_retain(table) : NULL};
+                (Target){.access = access,
+                         .table = table_retain(table),
+                         .lacks_column = table && named && is_contradicted(table, access)};
     }
-    FOR_EACH (function, facts->functions, facts->kind == STATEMENT_QUERY ? facts->function_count : 0)
-        plan->has_effects |= resolve(resolver, (CatalogName){NAME_FUNCTION, {.name = *function}}, NULL).may_write;
+    if (!calls_functions(facts))
+        return;
+    FOR_EACH (function, facts->functions, facts->function_count) {
+        Volatility volatility = resolve(resolver, (CatalogName){NAME_FUNCTION, {.name = *function}}, NULL).volatility;
+        plan->has_effects |= volatility == VOLATILITY_MAY_WRITE;
+        plan->calls_volatile |= volatility != VOLATILITY_NONE;
+    }
 }
 
 static bool has_effects(const Target *target)
@@ -166,6 +186,8 @@ static Plan *build(const Facts *facts, const PlanContext *context, CatalogLookup
         plan->has_effects |= has_effects(target);
     }
     target_map_results(plan, facts);
+    FOR_EACH (target, plan->targets, plan->target_count)
+        target_weigh_changes(target, plan, facts);
     return plan;
 }
 

@@ -11,14 +11,16 @@
 
 enum { NO_FIELD = -1, MOST_TEXT_FIELDS = 64 };
 
-/* Columns that pick out rows: a unique key, or just those that a WHERE tests for equality. */
+/* Columns that name one row. */
 typedef struct {
     uint64_t table;
     const Column **columns;
     const uint64_t *ids; /* of the columns in `table`, which for a foreign key is the parent */
     size_t count;        /* 0: there is no such key */
     uint64_t kind;       /* as in memory.h */
-    bool is_unique, is_primary, is_exact;
+    bool is_primary;
+    bool is_exact;     /* each row has one spelling */
+    bool counts_nulls; /* NULL is a value like any other */
 } Key;
 
 /* A Condition with its columns found; NULL stands for another table's. */
@@ -32,16 +34,16 @@ typedef struct {
     const Column *column;
     uint64_t id;
     bool is_guarded;
-    bool is_returned;             /* read: not just tested */
-    const Assignment *assignment; /* written */
-    bool is_checked;              /* written, and an optimistic check covers it */
-    bool is_in_question;          /* written in a way that could lose an update */
+    const Assignment *assignment; /* NULL if it is read, or written by a trigger */
+    bool is_checked;              /* xmin or the table's version is held against the row */
+    bool is_moved;                /* the statement puts its old value elsewhere, under the row's lock */
+    bool is_in_question;          /* with some parameters, the write could lose an update */
 } Tracked;
 
 /* What the rules file says of a table, through all its relatives. */
 typedef struct {
     bool is_named, has_guard, nowait;
-    bool is_ordered; /* its rows are to be locked by ascending key */
+    bool is_followed; /* waits for its rows are searched for a deadlock */
     uint32_t rank;
     Strategy strategy;
     const TableLabel *append_only; /* the relative that is */
@@ -51,13 +53,13 @@ typedef struct {
 typedef struct {
     Key key;
     const char *label;
-    bool is_ordered, is_named;
+    bool is_followed, is_named;
 } Parent;
 
 /* One Access with its table. */
 typedef struct {
     const Access *access;
-    const Table *table; /* NULL only for LOCK TABLE, which is judged by name */
+    const Table *table; /* NULL where no lookup can be made, as for LOCK TABLE: it is judged by name */
     TableLabel name;
     const char *label; /* schema.name */
     uint64_t id;
@@ -65,8 +67,17 @@ typedef struct {
 
     Match *matches;
     size_t match_count;
-    Key lookup; /* by which the statement finds its rows */
-    Key primary;
+    Key lookup;                 /* by which the statement finds its rows */
+    Key pinned;                 /* that key, or else the parts of keys that it gives constants for */
+    bool has_only_keys;         /* nothing else narrows them */
+    const Filter *filter;       /* the access's, if the catalog agrees that it can be run again */
+    Key order;                  /* by which its rows are sorted: the primary key, or else a unique one */
+    Key identities[MOST_KINDS]; /* all that name its rows and may be read; the first is never NULL if that can be had */
+    size_t identity_count;
+    uint64_t locked_accesses; /* as in ColumnSource: those of the same table that the statement itself locks */
+    bool needs_joins;         /* for the expression of a guarded column that it may lower */
+    bool lacks_column;        /* that the statement names, so the server is about to refuse it */
+    bool is_written_twice;    /* by another access too */
     LockMode row_lock, table_lock;
 
     Tracked *changes;
@@ -75,9 +86,18 @@ typedef struct {
     const Assignment *version_change;
     const Column *checked; /* not a key, and both tested for equality and set: an optimistic check */
 
-    Tracked *seen;
+    Tracked *seen; /* that it returns, the guarded ones first */
     size_t seen_count;
     bool sees_guarded, sees_watched;
+    bool has_watched;             /* among all the table's columns */
+    const Column *reason_to_lock; /* a guarded column that it returns or tests, or else a watched one */
+    uint64_t *unshown;            /* the ids of the guarded columns that it does not return */
+    size_t unshown_count;
+    bool reads_guarded; /* which of the two */
+    bool hides_guarded; /* it returns one, but not plainly, or not with the key of its row */
+    Tracked *witnesses; /* that a write's WHERE holds: if one has changed since the read, the client knows of it */
+    size_t witness_count;
+    bool is_last_write_wins;     /* its WHERE is a high-water mark on a column that is not followed */
     int *fields;                 /* for each of the table's columns, the result field that shows it */
     Key recognisers[MOST_KINDS]; /* by which a result row can be known */
     size_t recogniser_count;
@@ -103,6 +123,7 @@ typedef struct Plan {
     bool shows_one_table; /* the result is just `*` */
     bool writes, locks;
     bool has_effects; /* a trigger or function may change any row */
+    bool calls_volatile;
 } Plan;
 
 typedef struct {
@@ -113,6 +134,7 @@ typedef struct {
     Watch watch;
     const char *schema;       /* where a name without one probably is */
     bool accepts_old_answers; /* they have just been looked up, or cannot be */
+    bool cannot_look_up;      /* a table that is not cached is judged by its name */
 } PlanContext;
 
 /* Borrowed from the shape. NULL if names must be looked up first: they are added to `*lookup`, which is made if need be
@@ -134,12 +156,6 @@ static inline bool plan_shows_as_text(const Plan *plan, int field)
 static inline bool target_writes(const Target *target)
 {
     return target->access->inserts || target->access->updates || target->access->deletes;
-}
-
-/* Whether nothing but the lookup key narrows its rows. */
-static inline bool target_has_only_keys(const Target *target)
-{
-    return !target->access->has_other_conditions && target->match_count <= target->lookup.count;
 }
 
 #endif

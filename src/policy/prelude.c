@@ -1,4 +1,5 @@
 #include "policy/prelude.h"
+#include "policy/target.h"
 
 enum { MOST_PARAMETERS = 65535, LONGEST_PRELUDE = 4 << 20 };
 
@@ -18,12 +19,12 @@ PreludeWriter prelude_begin(const Case *subject, const Target *target)
 /* Locks go in the order of their tables, and before all that compares. */
 static bool goes_before(const Prelude *prelude, const Prelude *other)
 {
-    if (prelude->kind >= PRELUDE_VERIFY || other->kind >= PRELUDE_VERIFY)
+    if (prelude->kind > PRELUDE_SORT || other->kind > PRELUDE_SORT)
         return prelude->kind < other->kind;
     return prelude->use->target->policy.rank < other->use->target->policy.rank;
 }
 
-Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use)
+Prelude *prelude_keep(PreludeWriter *writer, PreludeKind kind, Use *use)
 {
     size_t parameter_count = BUFFER_COUNT(writer->parameters, Value);
     if (writer->has_failed || writer->sql->failed || writer->parameters->failed || writer->places->failed ||
@@ -38,7 +39,16 @@ Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use)
     prelude->parameter_count = parameter_count;
     prelude->places = arena_copy(&run->arena, writer->places->data, writer->places->length);
 
-    Prelude **link = &run->preludes;
+    prelude->copies_filter = writer->copies_text;
+    return prelude;
+}
+
+Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use)
+{
+    Prelude *prelude = prelude_keep(writer, kind, use);
+    if (!prelude)
+        return NULL;
+    Prelude **link = &writer->subject->run->preludes;
     while (*link && !goes_before(prelude, *link))
         link = &(*link)->next;
     prelude->next = *link;
@@ -61,16 +71,26 @@ void prelude_put(PreludeWriter *writer, const char *sql)
     buffer_append_string(writer->sql, sql);
 }
 
-void prelude_put_column(PreludeWriter *writer, const Column *column)
+static void put_table_name(PreludeWriter *writer)
 {
+    const Access *access = writer->target->access;
+    sql_append_identifier(writer->sql, access->alias ? access->alias : access->table.name);
+}
+
+void prelude_put_column(PreludeWriter *writer, const Column *column, bool is_qualified)
+{
+    if (is_qualified) {
+        put_table_name(writer);
+        prelude_put(writer, ".");
+    }
     sql_append_identifier(writer->sql, column->name);
 }
 
-void prelude_put_columns(PreludeWriter *writer, const Key *key)
+void prelude_put_columns(PreludeWriter *writer, const Key *key, bool is_qualified)
 {
     for (size_t i = 0; i < key->count; i++) {
         prelude_put(writer, i ? ", " : "");
-        prelude_put_column(writer, key->columns[i]);
+        prelude_put_column(writer, key->columns[i], is_qualified);
     }
 }
 
@@ -162,119 +182,218 @@ void prelude_put_value_of(PreludeWriter *writer, const Column *column, Value val
     prelude_put_value(writer, value, value.form == VALUE_BINARY ? value.type : comparison_type(column));
 }
 
-void prelude_put_from(PreludeWriter *writer)
+/* An extension's `=` may be off the search path, and a domain over an enum has none. */
+static void put_equality(PreludeWriter *writer, const Column *column, Value value, bool is_qualified)
 {
-    const Access *access = writer->target->access;
-    prelude_put(writer, access->is_only ? " FROM ONLY " : " FROM ");
-    prelude_put(writer, writer->target->table->sql_name);
-    if (access->alias) {
-        prelude_put(writer, " AS ");
-        sql_append_identifier(writer->sql, access->alias);
-    }
-}
-
-/* In VALUES nothing else tells the server what type a quoted value has. */
-static void put_tuple(PreludeWriter *writer, const Key *key, const RowKey *row)
-{
-    for (size_t i = 0; i < key->count; i++) {
-        const Column *column = key->columns[i];
-        prelude_put(writer, i ? ", " : "(");
-        prelude_put_value_of(writer, column, row->parts[i]);
-        if (!comparison_type(column) && column->type_class != TYPE_TEXT)
-            buffer_printf(writer->sql, "::%s", column->type_sql);
-    }
-    prelude_put(writer, ")");
-}
-
-void prelude_put_rows(PreludeWriter *writer, const Key *key, const RowKey *rows, size_t count)
-{
-    if (count == 1) {
-        for (size_t i = 0; i < key->count; i++) {
-            prelude_put(writer, i ? " AND " : "");
-            prelude_put_column(writer, key->columns[i]);
-            prelude_put(writer, " = ");
-            prelude_put_value_of(writer, key->columns[i], rows->parts[i]);
-        }
+    bool needs_cast = column->is_domain && column->type_class == TYPE_ENUM;
+    prelude_put_column(writer, column, is_qualified);
+    if (value.form == VALUE_NULL) {
+        prelude_put(writer, " IS NULL");
         return;
     }
-    prelude_put(writer, "(");
-    prelude_put_columns(writer, key);
-    prelude_put(writer, key->count == 1 ? ") IN (" : ") IN (VALUES ");
-    for (size_t i = 0; i < count; i++) {
-        prelude_put(writer, i ? ", " : "");
-        if (key->count == 1)
-            prelude_put_value_of(writer, key->columns[0], rows[i].parts[0]);
-        else
-            put_tuple(writer, key, &rows[i]);
-    }
-    prelude_put(writer, ")");
+    buffer_printf(writer->sql, "%s%s %s ", needs_cast ? "::" : "", needs_cast ? column->type_sql : "", column->equals);
+    prelude_put_value_of(writer, column, value);
 }
 
-/* The arguments of EXECUTE have types that only the server knows. */
-bool prelude_has_filter(const Case *subject, const Target *target)
+static bool takes_a_list(const Key *key)
 {
-    return target->access->has_filter && !(subject->request->executed && subject->parameter_count) &&
-           subject->statement->text.length < LONGEST_PRELUDE;
+    const Column *column = key->columns[0];
+    return key->count == 1 && !key->counts_nulls && !column->is_domain && strcmp(column->equals, "=") == 0;
+}
+
+void prelude_put_rows(PreludeWriter *writer, const Key *key, const RowKey *rows, size_t count, bool is_qualified)
+{
+    if (count > 1 && takes_a_list(key)) {
+        prelude_put_column(writer, key->columns[0], is_qualified);
+        FOR_EACH (row, rows, count) {
+            prelude_put(writer, row == rows ? " IN (" : ", ");
+            prelude_put_value_of(writer, key->columns[0], row->parts[0]);
+        }
+        prelude_put(writer, ")");
+        return;
+    }
+    prelude_put(writer, count > 1 ? "(" : "");
+    FOR_EACH (row, rows, count) {
+        for (size_t i = 0; i < key->count; i++) {
+            if (i || row != rows)
+                prelude_put(writer, i ? " AND " : " OR ");
+            put_equality(writer, key->columns[i], row->parts[i], is_qualified);
+        }
+    }
+    prelude_put(writer, count > 1 ? ")" : "");
 }
 
 /* A parameter keeps one number wherever it is used, since its first use may be what gives it a type. */
-static void put_constant(PreludeWriter *writer, const Constant *constant, uint32_t *numbers)
+static void put_constant(PreludeWriter *writer, const Constant *constant)
 {
-    const Case *subject = writer->subject;
+    const Arguments *arguments = &writer->subject->arguments;
     if (constant->kind != CONSTANT_PARAMETER) {
-        Text text = text_slice(subject->statement->text, constant->offset, constant->offset + constant->length);
+        Text text = text_slice(arguments->statement->text, constant->offset, constant->offset + constant->length);
         buffer_append_text(writer->sql, text);
         return;
     }
-    uint32_t index = statement_parameter_number(subject->statement, constant) - 1;
-    if (index >= subject->parameter_count || subject->parameters[index].form == VALUE_UNKNOWN) {
+    uint32_t index = statement_parameter_number(arguments->statement, constant) - 1;
+    if (!writer->numbers)
+        writer->numbers = ARENA_NEW(arguments->arena, uint32_t, arguments->parameter_count);
+    if (index >= arguments->parameter_count || arguments->parameters[index].form == VALUE_UNKNOWN) {
         writer->has_failed = true;
-    } else if (numbers[index]) {
-        buffer_printf(writer->sql, "$%u", numbers[index]);
+    } else if (writer->numbers[index]) {
+        buffer_printf(writer->sql, "$%u", writer->numbers[index]);
     } else {
-        put_parameter(writer, subject->parameters[index]);
-        numbers[index] = (uint32_t)BUFFER_COUNT(writer->parameters, Value);
+        put_parameter(writer, arguments->parameters[index]);
+        writer->numbers[index] = (uint32_t)BUFFER_COUNT(writer->parameters, Value);
     }
 }
 
-void prelude_put_filter(PreludeWriter *writer)
+/* One past its last constant. */
+static size_t end_of(const Statement *statement, const Clause *clause)
 {
-    const Case *subject = writer->subject;
-    const Access *access = writer->target->access;
-    prelude_put(writer, access->filter_count ? "" : "TRUE");
-    uint32_t *numbers = ARENA_NEW(&subject->run->arena, uint32_t, subject->parameter_count);
-    FOR_EACH (fragment, access->filter, access->filter_count) {
-        buffer_append_text(writer->sql, fragment->text);
-        const Slot *slot = fragment->has_slot ? &subject->statement->slots[fragment->slot] : NULL;
-        for (uint32_t i = 0; slot && i < slot->count; i++) {
-            prelude_put(writer, i ? ", " : "");
-            put_constant(writer, &subject->statement->constants[slot->first + i * slot->stride], numbers);
+    const Slot *last = &statement->slots[clause->first_slot + clause->slot_count - 1];
+    return last->first + (last->count - 1) * last->stride + 1;
+}
+
+void prelude_put_clause(PreludeWriter *writer, const Clause *clause)
+{
+    const Statement *statement = writer->subject->arguments.statement;
+    writer->copies_text = true;
+    buffer_append_text(writer->sql, clause->before);
+    if (!clause->slot_count)
+        return;
+    const Constant *first = &statement->constants[statement->slots[clause->first_slot].first];
+    prelude_put(writer, " ");
+    for (const Constant *constant = first; constant != statement->constants + end_of(statement, clause); constant++) {
+        if (constant != first)
+            buffer_append_text(
+                writer->sql, text_slice(statement->text, constant[-1].offset + constant[-1].length, constant->offset));
+        put_constant(writer, constant);
+    }
+    prelude_put(writer, " ");
+    buffer_append_text(writer->sql, clause->after);
+}
+
+/* Whether a parameter that has no declared type is used both in the filter and outside it. */
+static bool may_be_typed_elsewhere(const Arguments *arguments, const Filter *filter)
+{
+    enum { INSIDE = 1, OUTSIDE = 2 };
+    const Statement *statement = arguments->statement;
+    bool *is_inside = ARENA_NEW(arguments->arena, bool, statement->slot_count);
+    uint8_t *places = ARENA_NEW(arguments->arena, uint8_t, arguments->parameter_count);
+    const Clause *clauses[] = {&filter->with, &filter->from, &filter->where, &filter->condition};
+    FOR_EACH (clause, clauses, COUNT_OF(clauses))
+        FOR_EACH (slot, is_inside + (*clause)->first_slot, (*clause)->slot_count)
+            *slot = true;
+    FOR_EACH (slot, statement->slots, statement->slot_count) {
+        for (uint32_t i = 0; i < slot->count; i++) {
+            const Constant *constant = &statement->constants[slot->first + i * slot->stride];
+            size_t index =
+                constant->kind == CONSTANT_PARAMETER ? statement_parameter_number(statement, constant) - 1 : SIZE_MAX;
+            if (index >= arguments->parameter_count || arguments->parameters[index].type)
+                continue;
+            places[index] |= is_inside[slot - statement->slots] ? INSIDE : OUTSIDE;
+            if (places[index] == (INSIDE | OUTSIDE))
+                return true;
         }
     }
+    return false;
 }
 
-bool key_is_readable(const Key *key)
+bool prelude_may_copy(const Case *subject)
 {
-    FOR_EACH (column, key->columns, key->count) {
-        if (!(*column)->is_readable)
-            return false;
+    /* The arguments of EXECUTE have types that only the server knows. */
+    return !(subject->request->executed && subject->arguments.parameter_count) &&
+           subject->arguments.statement->text.length < LONGEST_PRELUDE;
+}
+
+static const Filter *copyable_filter(const Case *subject, const Target *target)
+{
+    const Filter *filter = target->filter;
+    if (!filter || !prelude_may_copy(subject))
+        return NULL;
+    bool is_typed_here = filter->is_typed_first || !subject->arguments.parameter_count;
+    return is_typed_here || !may_be_typed_elsewhere(&subject->arguments, filter) ? filter : NULL;
+}
+
+bool search_of_use(const Case *subject, const Use *use, Search *search, bool *is_exact)
+{
+    const Target *target = use->target;
+    *search = (Search){0};
+    *is_exact = false;
+    if (!target->table || !target->table->has_rows || target->table->is_volatile)
+        return false;
+    if (use->rows.count && key_is_readable(&target->lookup))
+        *search = (Search){&target->lookup, use->rows.items, use->rows.count, NULL};
+    /* An upsert compares its keys as their index does; any other statement, as it spells them. */
+    bool keys_tell_all = search->count && target->has_only_keys;
+    if (!keys_tell_all || target->needs_joins || (!target->lookup.is_exact && !target->access->inserts))
+        search->filter = copyable_filter(subject, target);
+    if (search->filter && search->filter->needs_keys && !search->count)
+        search->filter = NULL;
+    *is_exact = search->filter ? !search->filter->is_wider : keys_tell_all;
+    return search->count || search->filter;
+}
+
+void prelude_put_select(PreludeWriter *writer, const Search *search)
+{
+    if (search->filter && search->filter->with.is_there) {
+        prelude_put(writer, "WITH ");
+        prelude_put_clause(writer, &search->filter->with);
+        prelude_put(writer, " ");
     }
-    return key->count > 0;
+    prelude_put(writer, "SELECT ");
+}
+
+static void put_table(PreludeWriter *writer)
+{
+    const Access *access = writer->target->access;
+    prelude_put(writer, access->is_only || (access->offered.width && writer->target->table->has_heirs) ? "ONLY " : "");
+    prelude_put(writer, writer->target->table->sql_name);
+    if (access->alias) {
+        prelude_put(writer, " AS ");
+        put_table_name(writer);
+    }
+}
+
+void prelude_put_source(PreludeWriter *writer, const Search *search)
+{
+    static const Filter NONE = {0};
+    const Filter *filter = search->filter ? search->filter : &NONE;
+    prelude_put(writer, " FROM ");
+    if (!filter->from_has_table)
+        put_table(writer);
+    if (filter->from.is_there) {
+        prelude_put(writer, filter->from_has_table ? "" : ", ");
+        prelude_put_clause(writer, &filter->from);
+    }
+    const char *joint = " WHERE ";
+    if (search->count) {
+        prelude_put(writer, joint);
+        prelude_put_rows(writer, search->key, search->rows, search->count, true);
+        joint = " AND ";
+    }
+    const Clause *tests[] = {&filter->where, &filter->condition};
+    FOR_EACH (test, tests, COUNT_OF(tests)) {
+        if (!(*test)->is_there)
+            continue;
+        buffer_printf(writer->sql, "%s(", joint);
+        prelude_put_clause(writer, *test);
+        prelude_put(writer, ")");
+        joint = " AND ";
+    }
 }
 
 void prelude_put_locking(PreludeWriter *writer, LockMode mode, bool is_ordered, bool skips_taken_rows)
 {
-    static const char *const CLAUSES[] = {[LOCK_KEY_SHARE] = " FOR KEY SHARE",
-                                          [LOCK_SHARE] = " FOR SHARE",
-                                          [LOCK_NO_KEY_UPDATE] = " FOR NO KEY UPDATE",
-                                          [LOCK_UPDATE] = " FOR UPDATE"};
+    static const char *const CLAUSES[] = {[LOCK_KEY_SHARE] = " FOR KEY SHARE OF ",
+                                          [LOCK_SHARE] = " FOR SHARE OF ",
+                                          [LOCK_NO_KEY_UPDATE] = " FOR NO KEY UPDATE OF ",
+                                          [LOCK_UPDATE] = " FOR UPDATE OF "};
     const Target *target = writer->target;
-    const Key *order = key_is_readable(&target->primary) ? &target->primary : &target->lookup;
-    if (is_ordered && order->is_unique) {
+    if (is_ordered && target->order.count) {
         prelude_put(writer, " ORDER BY ");
-        prelude_put_columns(writer, order);
+        prelude_put_columns(writer, &target->order, true);
     }
     prelude_put(writer, CLAUSES[mode]);
+    put_table_name(writer);
     if (skips_taken_rows)
         prelude_put(writer, " SKIP LOCKED");
     else if (target->policy.nowait)

@@ -11,12 +11,16 @@ typedef struct {
     const Case *subject;
     const Target *target;
     Buffer *sql, *parameters, *places;
+    uint32_t *numbers; /* that the client's parameters have here; 0 until one is used */
+    bool copies_text;
     bool has_failed; /* something could not be written in this protocol */
 } PreludeWriter;
 
 PreludeWriter prelude_begin(const Case *subject, const Target *target);
 /* Puts it among the run's preludes. NULL if it could not be written. */
 Prelude *prelude_finish(PreludeWriter *writer, PreludeKind kind, Use *use);
+/* The same, but it is not put among them. */
+Prelude *prelude_keep(PreludeWriter *writer, PreludeKind kind, Use *use);
 /* One that always fails. It is not yet among the run's. */
 Prelude *prelude_refusal(Run *run, Verdict verdict);
 
@@ -26,23 +30,34 @@ void prelude_append_prepare(Buffer *out, const Prelude *prelude, const char *nam
 void prelude_append_execute(Buffer *out, const Prelude *prelude, const char *name);
 
 void prelude_put(PreludeWriter *writer, const char *sql);
-void prelude_put_column(PreludeWriter *writer, const Column *column);
-void prelude_put_columns(PreludeWriter *writer, const Key *key);
+/* With `is_qualified`, behind the name that the statement gives its table. */
+void prelude_put_column(PreludeWriter *writer, const Column *column, bool is_qualified);
+void prelude_put_columns(PreludeWriter *writer, const Key *key, bool is_qualified);
 /* As a parameter. */
 void prelude_put_value(PreludeWriter *writer, Value value, uint32_t type);
 /* A canonical value, to compare with the column. */
 void prelude_put_value_of(PreludeWriter *writer, const Column *column, Value value);
-/* " FROM table", under the alias that the statement gives it. */
-void prelude_put_from(PreludeWriter *writer);
+/* A part of the client's statement, if prelude_may_copy(). */
+bool prelude_may_copy(const Case *subject);
+void prelude_put_clause(PreludeWriter *writer, const Clause *clause);
 /* A condition that holds for just these rows. */
-void prelude_put_rows(PreludeWriter *writer, const Key *key, const RowKey *rows, size_t count);
-/* Whether the statement's own WHERE can be copied. */
-bool prelude_has_filter(const Case *subject, const Target *target);
-/* That condition, or TRUE. Once for each prelude. */
-void prelude_put_filter(PreludeWriter *writer);
+void prelude_put_rows(PreludeWriter *writer, const Key *key, const RowKey *rows, size_t count, bool is_qualified);
+
+/* Which rows a query of the target's table is for: those that both the keys and the filter find. */
+typedef struct {
+    const Key *key;
+    const RowKey *rows;
+    size_t count;         /* 0: any */
+    const Filter *filter; /* NULL: any */
+} Search;
+
+/* The rows that the statement itself names or filters. False if nothing but all rows could be searched. It may find
+ * more than the statement unless `is_exact` is set. */
+MUST_CHECK bool search_of_use(const Case *subject, const Use *use, Search *search, bool *is_exact);
+/* Around the select list: "[WITH ...] SELECT ", and " FROM ... WHERE ...". */
+void prelude_put_select(PreludeWriter *writer, const Search *search);
+void prelude_put_source(PreludeWriter *writer, const Search *search);
 /* " ORDER BY key FOR mode", and NOWAIT if the rules ask for it. */
 void prelude_put_locking(PreludeWriter *writer, LockMode mode, bool is_ordered, bool skips_taken_rows);
-
-bool key_is_readable(const Key *key);
 
 #endif

@@ -38,7 +38,7 @@ static bool is_murky(const Warden *warden, const Run *run)
     FOR_EACH (use, run->uses, run->use_count) {
         const Target *target = use->target;
         bool is_by_primary = use->rows.is_known && target->lookup.is_primary && target->lookup.is_exact;
-        if (target->seen_count || (target->row_lock && (!is_by_primary || !target_writes(target))))
+        if (target->seen_count || use->listing || (target->row_lock && (!is_by_primary || !target_writes(target))))
             return true;
     }
     return run->has_effects || run->is_unlisted || run->facts->kind == STATEMENT_FETCH || warden->locks.is_full;
@@ -71,6 +71,7 @@ void warden_send(Warden *warden, Run *run)
         warden->started_at = warden->now;
     if (is_murky(warden, run))
         warden->murky_at = run->moment;
+    locks_doubt_conditional(&warden->locks, run->serial);
     if (run->plan && run->plan->writes)
         warden->written_at = run->moment;
     if (!run->has_started)
@@ -123,11 +124,27 @@ void warden_forget_transaction(Warden *warden)
     hold_shape(&warden->last_write, NULL);
     hold_shape(&warden->failed_statement, NULL);
     warden->aborted_by = RULE_COUNT;
-    warden->has_reported_duration = false;
+    warden->has_reported_duration = warden->has_asked_xid = false;
+}
+
+static void restyle(Warden *warden, Style style)
+{
+    warden->restyled_at[style] = warden->answered;
+}
+
+/* The end of a transaction undoes SET LOCAL, and a rollback any SET. */
+static void undo_styles(Warden *warden)
+{
+    if (!warden->has_restyled)
+        return;
+    restyle(warden, STYLE_OF_NUMBERS);
+    restyle(warden, STYLE_OF_OTHERS);
 }
 
 static void take_back(Warden *warden, uint64_t serial)
 {
+    undo_styles(warden);
+    warden->memory.rebased_at = warden->answered;
     memory_roll_back(&warden->memory, serial, warden->answered);
     locks_release_from(&warden->locks, serial);
     trail_roll_back(&warden->trail, serial);
@@ -147,9 +164,11 @@ static void close_transaction(Warden *warden, bool commits)
         take_back(warden, 0);
     else if (warden->confirmed.has_changed_schema)
         atomic_fetch_add(&shared->schema_generations[warden->database_slot], 1);
+    undo_styles(warden);
+    warden->has_restyled = false;
     memory_end_transaction(&warden->memory, warden->answered);
     memory_expire(&warden->memory, warden->now - MIN(warden->now, warden->policy->read_window * UINT64_C(1000)));
-    waits_leave(&shared->waits, &warden->locks);
+    waits_leave(warden_waits(warden), &warden->locks);
     locks_release_from(&warden->locks, 0);
     trail_finish(&warden->trail, &shared->habits, warden->now);
     warden_forget_transaction(warden);
@@ -203,19 +222,34 @@ static void confirm(Warden *warden, const Run *run)
     }
     apply(warden, &warden->confirmed, run);
     reuse_complete(&warden->reuse, run);
+    bool resets_session = run->facts->kind == STATEMENT_DISCARD_ALL;
     FOR_EACH (update, run->settings, run->setting_count) {
         bool is_of_numbers = update->name == SETTING_NUMBER_STYLE || update->name == SETTING_ALL;
         if (is_of_numbers)
-            warden->restyled_at[STYLE_OF_NUMBERS] = run->moment;
+            restyle(warden, STYLE_OF_NUMBERS);
         if (is_of_numbers || update->name == SETTING_OUTPUT_STYLE)
-            warden->restyled_at[STYLE_OF_OTHERS] = run->moment;
+            restyle(warden, STYLE_OF_OTHERS);
+        warden->has_restyled |= update->name == SETTING_NUMBER_STYLE;
+        resets_session |= update->name == SETTING_ALL && warden->confirmed.status != TRANSACTION_OPEN;
     }
+    /* A pool resets a connection between two of its users. */
+    if (resets_session)
+        memory_forget_all(&warden->memory);
 }
 
-static void report_notes(Warden *warden, Run *run)
+static bool takes_own_lock(const Facts *facts)
+{
+    FOR_EACH (access, facts->accesses, facts->access_count)
+        if (access->lock >= ROW_LOCK_SHARE)
+            return true;
+    return facts->kind == STATEMENT_LOCK_TABLE || facts->advisory_lock_count;
+}
+
+static void report_notes(Warden *warden, Run *run, int64_t rows)
 {
     for (const Verdict *note = run->notes; note; note = note->next)
-        warden_report(warden, run, note, NULL);
+        if (rows != 0 || !note->needs_rows)
+            warden_report(warden, run, note, NULL);
     run->notes = NULL;
 }
 
@@ -231,7 +265,7 @@ void warden_complete(Warden *warden, Run *run, int64_t rows)
     bool is_first = !run->has_finished;
     run->has_finished = true;
     if (is_first) {
-        report_notes(warden, run);
+        report_notes(warden, run, rows);
         transaction_start(&warden->confirmed);
     }
     if (run->plan) {
@@ -243,7 +277,9 @@ void warden_complete(Warden *warden, Run *run, int64_t rows)
         learn_reads(warden, run, rows);
     }
     if (run->has_effects)
-        memory_note_write_anywhere(&warden->memory, run->moment);
+        memory_note_effects(&warden->memory, run->moment);
+    if (is_first && takes_own_lock(run->facts))
+        warden->memory.rebased_at = run->serial - 1;
     mark_answered(warden, run->moment);
     if (is_first)
         confirm(warden, run);
@@ -259,7 +295,7 @@ void warden_withdraw_rows(Warden *warden, const Run *run)
 void warden_abort(Warden *warden, Run *run, Rule by)
 {
     if (run) {
-        report_notes(warden, run);
+        report_notes(warden, run, ROWS_UNCOUNTED);
         mark_answered(warden, run->moment);
         warden_withdraw_rows(warden, run);
     }

@@ -3,7 +3,6 @@
 #define LOCKGATE_POLICY_RULES_H
 
 #include "base/buffer.h"
-#include "base/duration.h"
 
 #include <stdint.h>
 
@@ -73,7 +72,5 @@ const ClientPolicy *rules_for_client(const Rules *rules, const ClientIdentity *c
 const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after);
 /* How the file's names compare with the database's: letter case does not matter. */
 bool rules_name_matches(const char *written, const char *actual);
-/* The old name of duration_parse_setting(). */
-#define rules_parse_duration duration_parse_setting
 
 #endif

@@ -4,22 +4,27 @@
 #define LOCKGATE_POLICY_RUN_H
 
 #include "audit/finding.h"
+#include "policy/classify.h"
 #include "policy/plan.h"
+#include "state/habits.h"
 #include "state/key.h"
 #include "state/transaction.h"
 #include "state/waits.h"
 
-/* A row as the statement names it. */
+/* A row that the server has listed (listing.h). */
 typedef struct {
-    uint64_t id;
-    const Value *parts; /* canonical, one for each column of the key */
-} RowKey;
+    RowKey key;               /* by the target's first identity */
+    uint64_t ids[MOST_KINDS]; /* by each of them; 0 where the row has no such key */
+    const Text *values;       /* for each of the target's `seen`, if it was listed for a read */
+    uint32_t version;
+} ListedRow;
 
 typedef struct {
-    RowKey *items; /* without repeats */
-    size_t count;
-    bool is_known; /* false: it could be any rows */
-} Rows;
+    Buffer rows; /* ListedRow */
+    size_t limit;
+    bool is_whole; /* the server has listed them all, and every one could be named */
+    bool has_gaps;
+} Listing;
 
 /* A column that a result shows and the catalog does not have yet. */
 typedef struct {
@@ -30,22 +35,30 @@ typedef struct {
 /* One Target in this run. */
 typedef struct {
     const Target *target;
-    Rows rows;         /* by the target's lookup key */
-    LockMode row_lock; /* the target's, or weaker where a key is only written back as it is */
-    bool moves_rows;   /* it changes the key by which it finds them */
-    Value *written;    /* for each of the target's changes: the one value that every row gets */
-    Value *offered;    /* for each of the table's columns: what an INSERT of one row gives it; may be NULL */
+    Rows rows;                 /* by the target's lookup key */
+    LockMode row_lock;         /* the target's, or weaker where a key is only written back as it is */
+    bool moves_rows;           /* it changes the key by which it finds them */
+    NewValue *written;         /* for each of the target's changes */
+    NewValue **written_by_row; /* and, where it is not NULL, for each of `rows` */
+    Value *offered;            /* for each of the table's columns: what an INSERT of one row gives it; may be NULL */
 
     bool is_read_locked, skips_taken_rows; /* by a prelude */
     bool is_scored;                        /* a read that the `auto` strategy decides on */
-    const Column *counted;                 /* overwritten and watched, so that it counts for pool detection */
-    bool had_read, follows_read;
+    Listing *listing;                      /* of the rows that it reads or is about to write, if the server was asked */
+    bool owns_listing;
+    bool tests_held;          /* a prelude asks which rows the transaction held before it */
+    bool is_tallied;          /* its preludes count the rows that they clear */
+    WrittenValue *overwrites; /* for each of the target's changes: set if it is a watched overwrite of one row */
+    const Column *counted;    /* overwritten and watched, so that it counts for pool detection */
+    bool had_read, may_rest_elsewhere;
 
     const int *fields;
     AddedColumn *added;
     size_t added_count;
-    const Value *pinned; /* for each column of the lookup key: its value, if all the rows share one */
-    bool has_protected_rows, has_unlisted_rows;
+    uint64_t first_shown;  /* the id of the first row of the result */
+    bool has_unnamed_rows; /* the result showed a row without a key */
+    const Value *pinned;   /* for each of the target's pinned columns: its value, if all the rows share one */
+
     bool is_recognised[MOST_KINDS]; /* every result row so far was, by the target's recogniser */
 } Use;
 
@@ -76,6 +89,7 @@ struct Verdict {
     RowOrder rows;
     uint64_t duration_ms;
     const char *text; /* for `word` to use */
+    bool needs_rows;  /* as a note, it counts only if the statement changed some */
 };
 
 /* In the order they are sent. */
@@ -83,25 +97,40 @@ typedef enum {
     PRELUDE_REFUSE,
     PRELUDE_LOCK, /* gives the keys of the rows that it locked */
     PRELUDE_SORT,
-    PRELUDE_VERIFY,  /* fails with a marker that names one of its checks */
-    PRELUDE_COMPARE, /* gives that marker as a row instead, and locks nothing */
+    PRELUDE_NEW_KEYS, /* orders the keys that an upsert will insert */
+    PRELUDE_LIST,     /* gives the rows that the statement is about to meet */
+    PRELUDE_XID,      /* gives a bound on the xmin of what triggers and functions are about to write */
+    PRELUDE_VERIFY,   /* fails with a marker that names one of its checks */
+    PRELUDE_COMPARE,  /* gives that marker as a row instead, and locks nothing */
 } PreludeKind;
 
 typedef enum {
-    CHECK_VALUE,    /* the row holds what was seen */
-    CHECK_INSERTED, /* it is this transaction's own */
-    CHECK_COVERED,  /* no row passes, unless it is spared */
+    CHECK_VALUE,   /* the row holds what was seen */
+    CHECK_UNSEEN,  /* no row passes, unless it is spared */
+    CHECK_CLEARED, /* any does: it is only counted */
 } CheckKind;
+
+/* A column that the write's WHERE holds, as it was seen. */
+typedef struct {
+    const Column *column;
+    Sighting sighting;
+} Witness;
 
 /* One value that a verify prelude holds against the row. */
 typedef struct {
     const RowKey *row; /* NULL: whichever the write's WHERE finds */
     const Tracked *change;
     CheckKind kind;
-    bool spares_covered_rows; /* those that were read under protection, by another key */
-    bool spares_own_rows;     /* those that this transaction has written */
     Sighting sighting;
-    Verdict verdict; /* if it differs */
+    bool locks; /* the row, also where no value is compared */
+    /* A row that would fail is spared: */
+    bool spares_held;         /* if this transaction held it already */
+    bool spares_own;          /* if this transaction wrote it */
+    uint32_t spares_from_xid; /* if its xmin is this or newer */
+    bool spares_solvent;      /* unless the write takes it down to below zero */
+    const Witness *witnesses; /* if one of these has changed as well */
+    size_t witness_count;
+    Verdict verdict; /* if it fails */
 } Check;
 
 typedef struct Prelude {
@@ -115,7 +144,7 @@ typedef struct Prelude {
     Use *use;
     bool copies_filter; /* an error in it may be the client's own */
     const Check *checks;
-    size_t check_count, checked_rows;
+    size_t check_count;
     size_t rows; /* that it has given */
     bool has_differed;
     Verdict verdict; /* if it goes through and this has a target; for a refusal, the refusal */
@@ -139,6 +168,7 @@ struct Run {
     uint64_t moment; /* the serial of its latest execution: a portal or cursor has several */
     uint64_t sent_at;
     bool is_wrapped, has_effects;
+    bool is_unread; /* its values were not looked at */
     bool has_started, has_finished;
 
     LockRequest *requests;
@@ -149,8 +179,11 @@ struct Run {
     uint32_t bound;          /* the lock_timeout of this one statement; 0: the session's */
     const Verdict *deadlock; /* what running into that bound means */
     Verdict *notes;          /* for the log, once it has run */
-    /* A COMMIT that has to fail although it ends the transaction. The prelude goes after it. */
+    /* It goes after the statement, whose command tag waits for it. It fails a write that reached rows which no prelude
+     * had cleared, or a COMMIT that has to fail although it ends the transaction. */
     Prelude *postlude;
+    Text tag;   /* that waits */
+    Run *probe; /* held: an earlier attempt at the verdict, whose listings this one uses */
 
     bool wants_rows;
     bool has_overflowed; /* it showed rows that are not remembered */

@@ -1,7 +1,10 @@
 /* Follows the settings that matter: from the server's answer at login, and then from SET, RESET and set_config(). */
 #include "policy/operands.h"
 
+#include "base/boolean.h"
+#include "base/duration.h"
 #include "base/hash.h"
+#include "policy/judge.h"
 
 #include <stdlib.h>
 
@@ -52,7 +55,8 @@ static Isolation isolation_named(Text name)
 
 static bool is_true(Text word)
 {
-    return word.length && (strchr("tTyY1", word.data[0]) || text_is_ignoring_case(word, "on"));
+    bool value = false;
+    return boolean_parse(word, &value) && value;
 }
 
 static void read_settings(Settings *settings, const Text *fields)
@@ -63,7 +67,7 @@ static void read_settings(Settings *settings, const Text *fields)
     settings->default_isolation = isolation_named(fields[FIELD_DEFAULT_ISOLATION]);
     settings->is_read_only_by_default = is_true(fields[FIELD_DEFAULT_READ_ONLY]);
     uint32_t timeout = 0;
-    if (rules_parse_duration(fields[FIELD_LOCK_TIMEOUT], &timeout) && timeout != settings->lock_timeout) {
+    if (duration_parse_setting(fields[FIELD_LOCK_TIMEOUT], &timeout) && timeout != settings->lock_timeout) {
         settings->lock_timeout = settings->own_lock_timeout = timeout;
         settings->has_own_lock_timeout = true;
     }
@@ -166,7 +170,7 @@ static bool read_value(SettingUpdate *update, Text text)
     uint32_t milliseconds = 0;
     switch (update->name) {
     case SETTING_LOCK_TIMEOUT:
-        if (!rules_parse_duration(text, &milliseconds))
+        if (!duration_parse_setting(text, &milliseconds))
             return false;
         update->value = milliseconds;
         return true;
@@ -186,11 +190,11 @@ static bool read_value(SettingUpdate *update, Text text)
 
 static SettingUpdate resolve(const Case *subject, const SettingChange *change)
 {
-    SettingUpdate update = {.name = setting_named(operand_value(subject, &change->name)),
+    SettingUpdate update = {.name = setting_named(operand_value(&subject->arguments, &change->name)),
                             .is_reset = !change->value_count};
     if (update.name == SETTING_IRRELEVANT || update.name == SETTING_OUTPUT_STYLE || update.name == SETTING_NUMBER_STYLE)
         return update;
-    Value is_local = operand_value(subject, &change->is_local);
+    Value is_local = operand_value(&subject->arguments, &change->is_local);
     is_local.type = OID_BOOL;
     is_local = value_as_text(is_local, &subject->run->arena);
     update.is_local = is_true(is_local.bytes);
@@ -198,7 +202,7 @@ static SettingUpdate resolve(const Case *subject, const SettingChange *change)
     update.value = subject->run->facts->kind == STATEMENT_SET;
     bool is_certain = !change->is_uncertain && is_local.form == VALUE_TEXT;
     FOR_EACH (operand, change->values, change->value_count) {
-        Value value = operand_value(subject, operand);
+        Value value = operand_value(&subject->arguments, operand);
         is_certain = is_certain && value.bytes.data && read_value(&update, value.bytes);
     }
     return is_certain ? update : (SettingUpdate){.name = SETTING_UNKNOWN};

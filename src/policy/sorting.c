@@ -1,12 +1,18 @@
 /* A statement locks its rows in whatever order its plan finds them, so two of them can deadlock on their own. A prelude
- * takes the same rows first, by ascending primary key. */
+ * takes the same rows first, by ascending key. Where it could take other rows than the statement, there is none. */
 #include "policy/prelude.h"
 
-static bool may_pass_over_rows(const Run *run, const Target *target)
+#include <inttypes.h>
+
+/* Each takes a place in the server's lock table. */
+enum { MOST_NEW_KEYS = 256 };
+
+/* LIMIT and SKIP LOCKED leave rows out, and an ORDER BY is the application's own order. */
+static bool picks_its_own_way(const Run *run, const Target *target)
 {
     FOR_EACH (use, run->uses, run->use_count) {
         const Access *access = use->target->access;
-        if (use->target->id == target->id && (access->never_waits || access->is_limited))
+        if (use->target->id == target->id && (access->never_waits || access->is_limited || access->order))
             return true;
     }
     return false;
@@ -14,46 +20,68 @@ static bool may_pass_over_rows(const Run *run, const Target *target)
 
 static bool takes_several_rows(const Warden *warden, const Use *use)
 {
-    if (!use->rows.is_known || !use->target->lookup.is_unique)
-        return true;
     size_t count = 0;
     FOR_EACH (row, use->rows.items, use->rows.count)
         count += !lock_is_retaken(locks_find(&warden->locks, row->id).held, use->target->row_lock);
-    return count > 1;
+    return !use->rows.is_known || count > 1;
+}
+
+/* A locking subquery may stop at its first row. And a lock applies a table's UPDATE policy, which a DELETE does not. */
+static bool takes_all_it_finds(const Target *target)
+{
+    const Access *access = target->access;
+    return (access->is_top_level || target_writes(target)) && !(access->deletes && target->table->has_row_security);
 }
 
 static bool needs_sorting(const Case *subject, const Use *use)
 {
     const Target *target = use->target;
-    return target->policy.is_ordered && target->row_lock && takes_several_rows(subject->warden, use) &&
-           case_may_lock(subject, target) && key_is_readable(&target->primary) &&
-           !may_pass_over_rows(subject->run, target) && !warden_holds_table(subject->warden, target);
+    return target->policy.rank && target->row_lock && takes_several_rows(subject->warden, use) && !use->tests_held &&
+           case_may_lock(subject, target) && target->order.count && takes_all_it_finds(target) &&
+           !picks_its_own_way(subject->run, target) && !warden_holds_table(subject->warden, target) &&
+           !case_prelude_fails(subject, target);
+}
+
+/* A key that no row has yet cannot be locked, but two upserts that insert it wait for each other all the same. An
+ * advisory lock stands in for it. */
+static void add_new_keys(Case *subject, Use *use, const Search *search)
+{
+    PreludeWriter writer = prelude_begin(subject, use->target);
+    prelude_put(&writer, "SELECT");
+    FOR_EACH (row, search->rows, search->count) {
+        prelude_put(&writer, row == search->rows ? " CASE WHEN NOT EXISTS (SELECT" : ", CASE WHEN NOT EXISTS (SELECT");
+        prelude_put_source(&writer, &(Search){search->key, row, 1, NULL});
+        prelude_put(&writer, ") THEN pg_catalog.pg_advisory_xact_lock(");
+        Text id = text_of(arena_printf(&subject->run->arena, "%" PRIu64, row->id >> 1));
+        prelude_put_value(&writer, (Value){.form = VALUE_TEXT, .bytes = id}, OID_INT8);
+        prelude_put(&writer, ") END");
+    }
+    (void)prelude_finish(&writer, PRELUDE_NEW_KEYS, use);
 }
 
 static void add_sort(Case *subject, Use *use)
 {
     const Target *target = use->target;
-    bool has_keys = use->rows.is_known && target->lookup.is_unique && key_is_readable(&target->lookup);
-    bool has_only_keys = has_keys && target_has_only_keys(target);
-    bool copies_filter = !has_only_keys && prelude_has_filter(subject, target);
-    /* Under a snapshot, locking a row that the statement would leave alone can fail it. */
-    if (!copies_filter && !has_only_keys && (!has_keys || transaction_has_snapshot(&subject->warden->predicted)))
+    Search search;
+    bool is_exact = false;
+    if (!search_of_use(subject, use, &search, &is_exact))
+        return;
+    /* An upsert locks the row that it meets even where its WHERE then leaves it alone. */
+    bool is_upsert = target->access->offered.width && search.count;
+    search.filter = is_upsert ? NULL : search.filter;
+    if (!is_exact && !is_upsert)
         return;
     PreludeWriter writer = prelude_begin(subject, target);
-    prelude_put(&writer, "SELECT pg_catalog.count(*) FROM (SELECT");
-    prelude_put_from(&writer);
-    prelude_put(&writer, " WHERE ");
-    if (copies_filter)
-        prelude_put_filter(&writer);
-    else
-        prelude_put_rows(&writer, &target->lookup, use->rows.items, use->rows.count);
+    prelude_put(&writer, "SELECT pg_catalog.count(*) FROM (");
+    prelude_put_select(&writer, &search);
+    prelude_put_source(&writer, &search);
     prelude_put_locking(&writer, target->row_lock, true, false);
     prelude_put(&writer, ") AS locked");
     Prelude *prelude = prelude_finish(&writer, PRELUDE_SORT, use);
-    if (!prelude)
-        return;
-    prelude->copies_filter = copies_filter;
-    prelude->verdict = (Verdict){.rule = RULE_LOCK_ORDER, .action = ACTION_LOCKED, .target = target};
+    if (prelude)
+        prelude->verdict = (Verdict){.rule = RULE_LOCK_ORDER, .action = ACTION_LOCKED, .target = target};
+    if (is_upsert && search.count <= MOST_NEW_KEYS)
+        add_new_keys(subject, use, &search);
 }
 
 Need add_sorting(Case *subject)

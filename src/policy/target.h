@@ -9,10 +9,16 @@ void target_build(Target *target, const Facts *facts, const PlanContext *context
 /* Finds which result field shows which column, and by which keys a result row can be known. */
 void target_map_results(Plan *plan, const Facts *facts);
 
+/* Once all the targets are built: what their assignments can come to. */
+void target_weigh_changes(Target *target, const Plan *plan, const Facts *facts);
+
 /* schema.name */
 const char *target_label(TableLabel table, Arena *arena);
-Key target_key(const Target *target, const UniqueKey *unique, Arena *arena);
+Key target_key(const UniqueKey *unique, Arena *arena);
+/* How many of the table's keys name one row for this access. */
+size_t target_key_count(const Target *target);
 bool target_key_has(const Key *key, const Column *column);
+bool key_is_readable(const Key *key);
 bool column_set_has(const ColumnSet *set, const char *name);
 /* Whether the match gives a constant for this column in each of its tuples. */
 bool match_pins(const Match *match, size_t index);

@@ -90,7 +90,7 @@ static void follow_link(const Plan *plan, const int *shown, int *hidden)
 static bool is_recognisable(const Target *target, const UniqueKey *unique)
 {
     FOR_EACH (column, unique->columns, unique->count) {
-        if (target->fields[*column - target->table->columns] == NO_FIELD && !target_key_has(&target->lookup, *column))
+        if (target->fields[*column - target->table->columns] == NO_FIELD && !target_key_has(&target->pinned, *column))
             return false;
     }
     return true;
@@ -100,13 +100,17 @@ static void find_recognisers(Target *target, Arena *arena)
 {
     if (target->lookup.count)
         target->recognisers[target->recogniser_count++] = target->lookup;
-    FOR_EACH (unique, target->table->keys, target->table->key_count) {
+    FOR_EACH (unique, target->table->keys, target_key_count(target)) {
         if (target->recogniser_count == MOST_KINDS || !is_recognisable(target, unique))
             continue;
         /* A key that has several spellings is kept both as the client wrote it and as the server does. */
-        Key key = target_key(target, unique, arena);
+        Key key = target_key(unique, arena);
         if (key.kind != target->lookup.kind || !key.is_exact)
             target->recognisers[target->recogniser_count++] = key;
+    }
+    FOR_EACH (seen, target->seen, target->seen_count) {
+        bool is_shown = target->recogniser_count && target->fields[seen->column - target->table->columns] != NO_FIELD;
+        target->hides_guarded |= seen->is_guarded && !is_shown;
     }
 }
 
@@ -136,8 +140,10 @@ void target_map_results(Plan *plan, const Facts *facts)
         follow_link(plan, right, left);
     }
     FOR_EACH (target, plan->targets, plan->target_count) {
-        if (is_overtaken(plan, target) || target->access->deletes)
+        if (is_overtaken(plan, target) || target->access->deletes) {
             target->seen_count = 0;
+            target->sees_guarded = target->sees_watched = false;
+        }
         if (target->table && (target->seen_count || target->row_lock || target->access->inserts))
             find_recognisers(target, &plan->arena);
     }

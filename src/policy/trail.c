@@ -33,10 +33,21 @@ void step_set_label(Step *step, const char *label)
     memcpy(step->label, label, MIN(strlen(label), sizeof step->label - 1));
 }
 
+static void raise_to(SortKey *highest, const SortKey *key)
+{
+    if (!highest->length || sort_key_compare(key, highest) == ORDER_AFTER)
+        *highest = *key;
+}
+
 void step_raise_highest(Step *step, const SortKey *key)
 {
-    if (!step->highest.length || sort_key_compare(key, &step->highest) == ORDER_AFTER)
-        step->highest = *key;
+    raise_to(&step->highest, key);
+}
+
+void step_confirm_highest(Step *step, const SortKey *key)
+{
+    raise_to(&step->highest, key);
+    raise_to(&step->highest_held, key);
 }
 
 void trail_drop_step(Trail *trail, Step *step)
@@ -55,7 +66,7 @@ void trail_release(Trail *trail, uint64_t released, uint64_t outer)
         FOR_EACH (earlier, steps, count - 1) {
             if (earlier->serial < outer || earlier->table != step->table || earlier->shape->id != step->shape->id)
                 continue;
-            step_raise_highest(earlier, &step->highest);
+            step_confirm_highest(earlier, &step->highest_held);
             earlier->is_held |= step->is_held;
             earlier->is_timed |= step->is_timed;
             earlier->has_hidden_rows |= step->has_hidden_rows;
@@ -108,11 +119,10 @@ void trail_finish(Trail *trail, Habits *habits, uint64_t now)
         read->outcome.open_for = now - read->time;
         habits_count_read(habits, read->habit, read->is_guarded, &read->outcome);
     }
-    if (trail->covered.length)
-        arena_clear(&trail->arena);
-    trail->reads.length = trail->covered.length = 0;
+
+    trail->reads.length = 0;
     trail_roll_back(trail, 0);
-    if (trail->steps.capacity + trail->reads.capacity + trail->covered.capacity > KEPT_SIZE)
+    if (trail->steps.capacity + trail->reads.capacity > KEPT_SIZE)
         trail_free(trail);
 }
 
@@ -121,6 +131,4 @@ void trail_free(Trail *trail)
     trail_roll_back(trail, 0);
     buffer_free(&trail->steps);
     buffer_free(&trail->reads);
-    buffer_free(&trail->covered);
-    arena_free(&trail->arena);
 }

@@ -20,7 +20,9 @@ typedef struct {
     bool is_timed;        /* they start the transaction limits */
     bool is_held;         /* a reply has shown that some were granted */
     bool has_hidden_rows; /* not all are known by primary key */
-    SortKey highest;
+    uint64_t asked_at;    /* the serial of the latest statement */
+    SortKey highest;      /* that it has, or is waiting for */
+    SortKey highest_held; /* that a reply has shown it to have */
     char label[LONGEST_LABEL];
 } Step;
 
@@ -32,18 +34,10 @@ typedef struct {
     ReadOutcome outcome;
 } ScoredRead;
 
-/* A row that was read under protection, by one of its unique keys. */
 typedef struct {
-    uint64_t table, id;
-    const uint64_t *columns;
-    const Value *parts;
-    size_t count;
-} CoveredRow;
+    Buffer steps, reads;
+    Step share; /* if it has a shape: the first lock of a foreign key on a named table. It has no place in the order */
 
-typedef struct {
-    Buffer steps, reads, covered;
-    Step share;  /* if it has a shape: the first lock of a foreign key on a named table. It has no place in the order */
-    Arena arena; /* of what `covered` points to */
 } Trail;
 
 #define FOR_EACH_STEP(step, trail) \
@@ -56,6 +50,7 @@ Step *trail_find_step(Trail *trail, uint64_t table, const Shape *shape);
 Step *trail_take_step(Trail *trail, uint64_t table, Shape *shape, uint64_t serial, uint64_t savepoint);
 void step_set_label(Step *step, const char *label);
 void step_raise_highest(Step *step, const SortKey *key);
+void step_confirm_highest(Step *step, const SortKey *key);
 void trail_drop_step(Trail *trail, Step *step);
 /* The savepoint `released` is gone, and `outer` is the innermost: steps that it kept apart become one. */
 void trail_release(Trail *trail, uint64_t released, uint64_t outer);

@@ -1,251 +1,383 @@
 #include "policy/verify.h"
 
-#include "policy/cover.h"
-#include "policy/operands.h"
+#include "base/hex.h"
 #include "policy/target.h"
 
 #include <ctype.h>
+#include <sys/param.h>
 
 #define MARKER_STALE "lockgate_stale_"
 
+/* The planner would fold a plain TRUE, and then raise the marker for no row at all. */
+#define ALWAYS "pg_catalog.random() >= 0"
+
 /* Each row is held against each check of its prelude, so large writes get several. */
-enum { CHECKS_PER_PRELUDE = 128, LONGEST_COPIED_STATEMENT = 8192 };
+enum { CHECKS_PER_PRELUDE = 128 };
 
-bool verify_is_possible(const Case *subject, const Target *target, const Tracked *change, const RowKey *row)
+static void put_digest_test(PreludeWriter *writer, const Column *column, const Sighting *sighting)
 {
-    return case_may_lock(subject, target) && change->column->is_readable &&
-           (row ? key_is_readable(&target->lookup) : prelude_has_filter(subject, target));
-}
-
-static void put_digest_test(PreludeWriter *writer, const Check *check)
-{
-    static const char HEX[] = "0123456789abcdef";
     unsigned char digest[SIGHTING_BYTES];
-    sighting_digest(&check->sighting, digest);
-    char hex[2 * SIGHTING_BYTES];
-    for (size_t i = 0; i < SIGHTING_BYTES; i++) {
-        hex[2 * i] = HEX[digest[i] >> 4];
-        hex[2 * i + 1] = HEX[digest[i] & 15];
-    }
-    bool is_binary = check->sighting.form == SEEN_BINARY;
-    if (!is_binary && !check->sighting.length) {
+    sighting_digest(sighting, digest);
+    char *hex = ARENA_NEW(&writer->subject->run->arena, char, 2 * sizeof digest);
+    hex_write(hex, digest, sizeof digest);
+
+    bool is_binary = sighting->form == SEEN_BINARY;
+    if (!is_binary && !sighting->length) {
         prelude_put(writer, "pg_catalog.num_nulls(");
-        prelude_put_column(writer, check->change->column);
+        prelude_put_column(writer, column, false);
         prelude_put(writer, ") = 1 OR ");
     }
     prelude_put(writer, is_binary ? "pg_catalog.sha256(pg_catalog.substr(pg_catalog.record_send(ROW("
                                   : "pg_catalog.sha256(pg_catalog.textsend(pg_catalog.concat(");
-    prelude_put_column(writer, check->change->column);
+    prelude_put_column(writer, column, false);
     prelude_put(writer, is_binary ? ")), 9)) <> pg_catalog.decode(" : "))) <> pg_catalog.decode(");
-    prelude_put_value(
-        writer,
-        (Value){.form = VALUE_TEXT, .bytes = {arena_copy(&writer->subject->run->arena, hex, sizeof hex), sizeof hex}},
-        OID_TEXT);
+    prelude_put_value(writer, (Value){.form = VALUE_TEXT, .bytes = {hex, 2 * sizeof digest}}, OID_TEXT);
     prelude_put(writer, ", 'hex')");
 }
 
-static Value seen_value(const Check *check)
+static Value seen_value(const Sighting *sighting)
 {
-    const Sighting *sighting = &check->sighting;
     return (Value){.form = sighting->form == SEEN_BINARY ? VALUE_BINARY : VALUE_TEXT,
                    .bytes = {sighting->bytes, sighting->length}};
 }
 
 /* The cast rounds the value as storing it did. */
-static void put_written_test(PreludeWriter *writer, const Check *check)
+static void put_written_test(PreludeWriter *writer, const Column *column, const Sighting *sighting)
 {
-    const Column *column = check->change->column;
-    prelude_put_column(writer, column);
+    prelude_put_column(writer, column, false);
     prelude_put(writer, " IS DISTINCT FROM CAST(");
-    prelude_put_value(writer, seen_value(check), key_is_number(column) ? OID_NUMERIC : 0);
+    prelude_put_value(writer, seen_value(sighting), key_is_number(column) ? OID_NUMERIC : 0);
     buffer_printf(writer->sql, " AS %s)", column->type_sql);
 }
 
-/* A row that this connection sees while its writer is still at work is this transaction's own. */
-static void put_foreign_row_test(PreludeWriter *writer)
+static void put_difference(PreludeWriter *writer, const Column *column, const Sighting *sighting)
 {
-    prelude_put(writer, "CASE WHEN pg_catalog.age(xmin) BETWEEN -100000000 AND 0 THEN pg_catalog.pg_xact_status(("
-                        "pg_catalog.pg_current_xact_id()::text::int8 - pg_catalog.age(xmin))::text::xid8) "
-                        "IS DISTINCT FROM 'in progress' ELSE true END");
-}
-
-static void put_difference(PreludeWriter *writer, const Check *check)
-{
-    const Column *column = check->change->column;
     Value number = {.form = VALUE_UNKNOWN};
     bool is_exact_number = column->type_class == TYPE_INTEGER || column->type_class == TYPE_DECIMAL;
-    if (is_exact_number && !check->sighting.is_digest && !writer->subject->request->is_spliced)
-        number = key_canonical(seen_value(check), column, &writer->subject->run->arena);
-
-    if (check->kind == CHECK_COVERED || check->sighting.novelty == NOVELTY_MISSED) {
-        prelude_put(writer, "true");
-    } else if (check->kind == CHECK_INSERTED) {
-        put_foreign_row_test(writer);
-    } else if (check->sighting.form == SEEN_NULL) {
+    if (is_exact_number && !sighting->is_digest && !writer->subject->request->is_spliced)
+        number = key_canonical(seen_value(sighting), column, &writer->subject->run->arena);
+    prelude_put(writer, "(");
+    if (sighting->novelty == NOVELTY_MISSED) {
+        prelude_put(writer, ALWAYS);
+    } else if (sighting->form == SEEN_NULL) {
         prelude_put(writer, "pg_catalog.num_nulls(");
-        prelude_put_column(writer, column);
+        prelude_put_column(writer, column, false);
         prelude_put(writer, ") = 0");
-    } else if (check->sighting.form == SEEN_WRITTEN) {
-        put_written_test(writer, check);
+    } else if (sighting->form == SEEN_WRITTEN) {
+        put_written_test(writer, column, sighting);
     } else if (number.form == VALUE_TEXT) {
-        prelude_put_column(writer, column);
+        prelude_put_column(writer, column, false);
         prelude_put(writer, " IS DISTINCT FROM ");
         prelude_put_value_of(writer, column, number);
     } else {
-        put_digest_test(writer, check);
+        put_digest_test(writer, column, sighting);
+    }
+    prelude_put(writer, ")");
+}
+
+static void put_xid(PreludeWriter *writer, uint32_t xid)
+{
+    Text digits = text_of(arena_printf(&writer->subject->run->arena, "%u", xid));
+    prelude_put_value(writer, (Value){.form = VALUE_TEXT, .bytes = digits}, 0);
+    prelude_put(writer, "::pg_catalog.xid");
+}
+
+/* Locking a row that the transaction holds leaves its xmax as it is; any other lock changes it. */
+static void put_held_test(PreludeWriter *writer)
+{
+    buffer_printf(writer->sql,
+                  "COALESCE((SELECT held.xmax FROM %s AS held WHERE held.ctid = locked.ctid AND held.tableoid = "
+                  "locked.tableoid) = locked.xmax, false)",
+                  writer->target->table->sql_name);
+}
+
+static void put_spares(PreludeWriter *writer, const Check *check)
+{
+    if (check->spares_own)
+        prelude_put(writer, " AND NOT " CATALOG_IS_OWN_WRITE("xmin"));
+    if (check->spares_held) {
+        prelude_put(writer, " AND NOT ");
+        put_held_test(writer);
+    }
+    if (check->spares_from_xid) {
+        prelude_put(writer, " AND pg_catalog.age(xmin) > pg_catalog.age(");
+        put_xid(writer, check->spares_from_xid);
+        prelude_put(writer, ")");
+    }
+    if (check->spares_solvent) {
+        buffer_printf(writer->sql, " AND lockgate_new_%td::pg_catalog.numeric < LEAST(0, ",
+                      check->change - writer->target->changes);
+        prelude_put_column(writer, check->change->column, false);
+        prelude_put(writer, "::pg_catalog.numeric)");
+    }
+    FOR_EACH (witness, check->witnesses, check->witness_count) {
+        prelude_put(writer, " AND NOT ");
+        put_difference(writer, witness->column, &witness->sighting);
     }
 }
 
 typedef struct {
+    Search search;
     const Check *checks;
     size_t count;
-    RowKey *rows;
-    size_t row_count;
-    LockMode mode;
-    bool locks, copies_filter;
+    bool refuses, is_tallied;
 } Batch;
 
-/* Rows that the write's own WHERE leaves out are no conflict: it answers UPDATE 0 for them, as it would have. */
-static void put_relevance(PreludeWriter *writer, const Batch *batch, const Check *check)
-{
-    prelude_put(writer, batch->copies_filter ? "lockgate_matches" : "true");
-    if (batch->row_count > 1) {
-        prelude_put(writer, " AND ");
-        prelude_put_rows(writer, &writer->target->lookup, check->row, 1);
-    }
-}
-
-/* Under a key that is not unique, a read that saw only some of the rows is stale when none has its value any more. */
+/* A value that lockgate read just ahead of the client is what the client saw only if the row has not changed at all. */
 static void put_check(PreludeWriter *writer, const Batch *batch, const Check *check)
 {
-    bool is_group = !writer->target->lookup.is_unique;
-    bool needs_all = check->sighting.is_partial && !check->change->is_guarded;
     prelude_put(writer, " WHEN ");
-    if (is_group)
-        prelude_put(writer, needs_all ? "pg_catalog.bool_and" : "pg_catalog.bool_or");
-    prelude_put(writer, "(");
-    if (check->spares_covered_rows)
-        buffer_printf(writer->sql, "lockgate_covered_%td IS NOT TRUE AND ", check->change - writer->target->changes);
-    if (check->spares_own_rows) {
-        put_foreign_row_test(writer);
+    if (batch->search.count > 1) {
+        prelude_put_rows(writer, batch->search.key, check->row, 1, false);
         prelude_put(writer, " AND ");
     }
     prelude_put(writer, "(");
-    put_difference(writer, check);
-    prelude_put(writer, "))");
-    if (batch->copies_filter || batch->row_count > 1) {
-        prelude_put(writer, is_group ? " FILTER (WHERE " : " AND (");
-        put_relevance(writer, batch, check);
-        prelude_put(writer, ")");
+    if (check->kind == CHECK_VALUE)
+        put_difference(writer, check->change->column, &check->sighting);
+    else
+        prelude_put(writer, ALWAYS);
+    if (check->kind == CHECK_VALUE && check->sighting.version) {
+        prelude_put(writer, " OR NOT (xmin = ");
+        put_xid(writer, check->sighting.version);
+        prelude_put(writer, " OR " CATALOG_IS_OWN_WRITE("xmin") ")");
     }
+    prelude_put(writer, ")");
+    put_spares(writer, check);
     buffer_printf(writer->sql, " THEN '" MARKER_STALE "%td'", check - batch->checks);
 }
 
-static void put_rows_query(PreludeWriter *writer, const Batch *batch)
+/* Adds a column to the select list, unless it is there. `listed` is a Buffer of names. */
+static void select_once(PreludeWriter *writer, Buffer *listed, const char *name)
 {
-    const Target *target = writer->target;
-    prelude_put(writer, "SELECT ");
-    if (batch->row_count)
-        prelude_put_columns(writer, &target->lookup);
-    else
-        prelude_put(writer, "1");
-    bool needs_writer = false;
-    FOR_EACH (change, target->changes, target->change_count) {
-        bool is_checked = false;
-        bool needs_cover = false;
-        FOR_EACH (check, batch->checks, batch->count) {
-            is_checked |= check->change == change;
-            needs_cover |= check->change == change && check->spares_covered_rows;
-            needs_writer |= check->kind == CHECK_INSERTED || check->spares_own_rows;
-        }
-        if (needs_cover) {
-            prelude_put(writer, ", (");
-            cover_put_test(writer, change);
-            buffer_printf(writer->sql, ") AS lockgate_covered_%td", change - target->changes);
-        }
-        if (is_checked && !target_key_has(&target->lookup, change->column)) {
-            prelude_put(writer, ", ");
-            prelude_put_column(writer, change->column);
-        }
-    }
-    prelude_put(writer, needs_writer ? ", xmin" : "");
-    if (batch->copies_filter) {
-        prelude_put(writer, ", (");
-        prelude_put_filter(writer);
-        prelude_put(writer, ") AS lockgate_matches");
-    }
-    prelude_put_from(writer);
-    prelude_put(writer, " WHERE ");
-    if (batch->row_count)
-        prelude_put_rows(writer, &target->lookup, batch->rows, batch->row_count);
-    else
-        prelude_put_filter(writer);
-    if (batch->locks)
-        prelude_put_locking(writer, batch->mode, batch->row_count != 1 || !target->lookup.is_unique, false);
+    FOR_EACH (known, BUFFER_ITEMS(listed, const char *), BUFFER_COUNT(listed, char *))
+        if (strcmp(*known, name) == 0)
+            return;
+    prelude_put(writer, listed->length ? ", " : "");
+    prelude_put_column(writer, &(Column){.name = name}, true);
+    buffer_append(listed, (const void *)&name, sizeof(char *));
 }
 
-static bool has_more_conditions(const Case *subject, const Target *target)
+static void select_for_check(PreludeWriter *writer, Buffer *listed, const Check *check)
 {
-    return !target_has_only_keys(target) && prelude_has_filter(subject, target) &&
-           subject->statement->text.length <= LONGEST_COPIED_STATEMENT;
+    if (check->kind == CHECK_VALUE)
+        select_once(writer, listed, check->change->column->name);
+    if (check->spares_own || check->spares_from_xid || check->sighting.version)
+        select_once(writer, listed, "xmin");
+    if (check->spares_held) {
+        select_once(writer, listed, "xmax");
+        select_once(writer, listed, "ctid");
+        select_once(writer, listed, "tableoid");
+    }
+    FOR_EACH (witness, check->witnesses, check->witness_count)
+        select_once(writer, listed, witness->column->name);
+}
+
+static void put_new_values(PreludeWriter *writer, const Batch *batch)
+{
+    const Target *target = writer->target;
+    FOR_EACH (change, target->changes, target->change_count) {
+        bool is_wanted = false;
+        FOR_EACH (check, batch->checks, batch->count)
+            is_wanted |= check->change == change && check->spares_solvent;
+        if (!is_wanted)
+            continue;
+        prelude_put(writer, ", (");
+        prelude_put_clause(writer, &change->assignment->text);
+        buffer_printf(writer->sql, ") AS lockgate_new_%td", change - target->changes);
+    }
+}
+
+/* A row that may not be overwritten at all is refused without a wait, unless only a lock applies the table's UPDATE
+ * policy. And FOR SHARE is enough to tell a held row, where a stronger lock would change the xmax of a shared one. */
+static LockMode lock_of(const Batch *batch, const Use *use)
+{
+    LockMode mode = LOCK_NONE;
+    FOR_EACH (check, batch->checks, batch->count) {
+        if (check->kind == CHECK_VALUE || check->locks)
+            return use->row_lock;
+        if (check->spares_held || use->target->table->has_row_security)
+            mode = LOCK_SHARE;
+    }
+    return mode;
+}
+
+static void put_rows_query(PreludeWriter *writer, const Batch *batch, const Use *use)
+{
+    Buffer listed = {0};
+    prelude_put_select(writer, &batch->search);
+    for (size_t i = 0; batch->search.count > 1 && i < batch->search.key->count; i++)
+        select_once(writer, &listed, batch->search.key->columns[i]->name);
+    FOR_EACH (check, batch->checks, batch->count)
+        select_for_check(writer, &listed, check);
+    writer->has_failed |= listed.failed;
+    buffer_free(&listed);
+    put_new_values(writer, batch);
+    prelude_put_source(writer, &batch->search);
+    LockMode mode = batch->refuses ? lock_of(batch, use) : LOCK_NONE;
+    if (mode)
+        prelude_put_locking(writer, mode, batch->search.count != 1, false);
+}
+
+/* How many rows of the table this backend has updated and not yet reported, which it does between transactions. */
+static void put_update_count(PreludeWriter *writer, const Table *table)
+{
+    prelude_put(writer,
+                "(SELECT pg_catalog.sum(pg_catalog.pg_stat_get_xact_tuples_updated(t)) FROM pg_catalog.unnest('");
+    FOR_EACH (oid, table->storage, table->storage_count)
+        buffer_printf(writer->sql, "%c%u", oid == table->storage ? '{' : ',', *oid);
+    prelude_put(writer, "}'::pg_catalog.oid[]) AS t)");
+}
+
+static void put_tally(PreludeWriter *writer, const Use *use)
+{
+    buffer_printf(writer->sql, "pg_catalog.current_setting('lockgate.tally_%td')::int8",
+                  use - writer->subject->run->uses);
+}
+
+/* A trigger may update more rows of the table, but only once the statement has updated one. */
+static void start_tally(PreludeWriter *writer, const Use *use)
+{
+    const Table *table = use->target->table;
+    buffer_printf(writer->sql, "pg_catalog.set_config('lockgate.tally_%td', (", use - writer->subject->run->uses);
+    if (use->is_tallied)
+        put_tally(writer, use);
+    else
+        put_update_count(writer, table);
+    prelude_put(writer, table->update_has_effects ? " + 1000000000 * " : " + ");
+    prelude_put(writer, "pg_catalog.count(*) + COALESCE(pg_catalog.sum(");
 }
 
 static Prelude *add_batch(Case *subject, Use *use, Batch *batch)
 {
-    batch->rows = ARENA_NEW(&subject->run->arena, RowKey, batch->count);
+    RowKey *rows = ARENA_NEW(&subject->run->arena, RowKey, batch->count);
+    batch->search.rows = rows;
+    batch->search.count = 0;
     FOR_EACH (check, batch->checks, batch->count) {
-        if (check->row && (!batch->row_count || batch->rows[batch->row_count - 1].id != check->row->id))
-            batch->rows[batch->row_count++] = *check->row;
+        if (check->row && (check == batch->checks || check->row != check[-1].row))
+            rows[batch->search.count++] = *check->row;
+        use->tests_held |= check->spares_held;
     }
-    batch->copies_filter = batch->row_count && has_more_conditions(subject, use->target);
     PreludeWriter writer = prelude_begin(subject, use->target);
-    prelude_put(&writer, "SELECT CASE");
-    FOR_EACH (check, batch->checks, batch->count)
-        put_check(&writer, batch, check);
-    prelude_put(&writer, batch->locks ? " ELSE '0' END::int FROM (" : " ELSE '0' END FROM (");
-    put_rows_query(&writer, batch);
+    prelude_put(&writer, "SELECT ");
+    if (batch->is_tallied)
+        start_tally(&writer, use);
+    prelude_put(&writer, "CASE");
+    bool has_tests = false;
+    FOR_EACH (check, batch->checks, batch->count) {
+        has_tests |= check->kind != CHECK_CLEARED;
+        if (check->kind != CHECK_CLEARED)
+            put_check(&writer, batch, check);
+    }
+    prelude_put(&writer, has_tests ? "" : " WHEN true THEN '0'");
+    prelude_put(&writer, batch->refuses ? " ELSE '0' END::int" : " ELSE '0' END");
+
+    prelude_put(&writer, batch->is_tallied ? "), 0))::text, true) FROM (" : " FROM (");
+    put_rows_query(&writer, batch, use);
     prelude_put(&writer, ") AS locked");
-    return prelude_finish(&writer, batch->locks ? PRELUDE_VERIFY : PRELUDE_COMPARE, use);
+    use->is_tallied |= batch->is_tallied;
+    return prelude_finish(&writer, batch->refuses ? PRELUDE_VERIFY : PRELUDE_COMPARE, use);
 }
 
-static void describe_prelude(Prelude *prelude, const Batch *batch, bool reports_success)
+static void report_success(Prelude *prelude, const Batch *batch)
 {
-    prelude->checks = batch->checks;
-    prelude->check_count = batch->count;
-    prelude->checked_rows = batch->row_count;
-    prelude->copies_filter = batch->copies_filter || !batch->row_count;
-    const Verdict *first = &batch->checks->verdict;
-    if (reports_success && first->rule == RULE_STALE_WRITE && !batch->checks->spares_covered_rows)
+    const Check *first = batch->checks;
+    if (first->kind == CHECK_VALUE && !first->spares_held && !first->spares_solvent)
         prelude->verdict = (Verdict){.rule = RULE_UNLOCKED_WRITE,
-                                     .action = batch->locks ? ACTION_VERIFIED : ACTION_OBSERVED,
-                                     .target = first->target,
-                                     .column = first->column,
-                                     .related = first->related,
-                                     .read = first->read};
+                                     .action = batch->refuses ? ACTION_VERIFIED : ACTION_OBSERVED,
+                                     .target = first->verdict.target,
+                                     .column = first->verdict.column,
+                                     .related = first->verdict.related,
+                                     .read = first->verdict.read};
 }
 
-const Check *verify_add(Case *subject, Use *use, bool reports_success)
+/* The checks of one row stay together, since the first prelude's lock would make the row look held to the second. */
+static Batch take_batch(Arena *arena, const Verification *verification, Action action, size_t *next)
 {
-    const Buffer *all = &subject->warden->host->checks;
-    const Check *checks = BUFFER_ITEMS(all, Check);
-    size_t count = BUFFER_COUNT(all, Check);
-    for (size_t start = 0, end = 0; start < count; start = end) {
-        Action action = checks[start].verdict.action;
-        while (end < count && end - start < CHECKS_PER_PRELUDE && checks[end].verdict.action == action)
-            end++;
-        Batch batch = {.checks = arena_copy(&subject->run->arena, checks + start, (end - start) * sizeof *checks),
-                       .count = end - start,
-                       .mode = use->row_lock,
-                       .locks = action == ACTION_REFUSED};
-        Prelude *prelude = add_batch(subject, use, &batch);
-        if (prelude)
-            describe_prelude(prelude, &batch, reports_success && start == 0);
-        FOR_EACH (check, batch.checks, prelude ? 0 : batch.count) {
-            if (check->change->is_guarded)
-                return check;
+    Check *checks = ARENA_NEW(
+        arena, Check,
+        MIN(verification->count - *next, CHECKS_PER_PRELUDE + verification->checks->verdict.target->change_count));
+    Batch batch = {verification->search, checks, .refuses = action == ACTION_REFUSED};
+    batch.is_tallied = verification->is_tallied && batch.refuses;
+    for (; *next < verification->count; ++*next) {
+        const Check *check = &verification->checks[*next];
+        if (batch.count >= CHECKS_PER_PRELUDE && check->row != check[-1].row)
+            break;
+        if (check->verdict.action == action)
+            checks[batch.count++] = *check;
+    }
+    return batch;
+}
+
+bool verify_add(Case *subject, Use *use, const Verification *verification)
+{
+    static const Action ACTIONS[] = {ACTION_REFUSED, ACTION_OBSERVED};
+    bool reports_success = verification->reports_success;
+    FOR_EACH (action, ACTIONS, COUNT_OF(ACTIONS)) {
+        for (size_t next = 0; next < verification->count;) {
+            Batch batch = take_batch(&subject->run->arena, verification, *action, &next);
+            Prelude *prelude = batch.count ? add_batch(subject, use, &batch) : NULL;
+            if (batch.count && !prelude)
+                return false;
+            if (!prelude)
+                continue;
+            prelude->checks = batch.checks;
+            prelude->check_count = batch.count;
+            if (reports_success)
+                report_success(prelude, &batch);
+            reports_success = false;
         }
     }
-    return NULL;
+    return true;
+}
+
+bool verify_can_tally(const Target *target)
+{
+    return !target->is_written_twice && !(target->access->inserts && target->table->insert_has_effects);
+}
+
+static void word_overreach(const Verdict *verdict, Wording *wording)
+{
+    buffer_printf(&wording->message,
+                  "a row of %s was added or changed while this statement ran, and would be overwritten unseen; retry, "
+                  "starting with the read",
+                  verdict->target->label);
+    buffer_printf(&wording->hint, "To avoid the conflict, write SET n = n + amount, also in ON CONFLICT DO UPDATE.");
+}
+
+bool verify_add_postlude(Case *subject)
+{
+    Run *run = subject->run;
+    Check *checks = NULL;
+    size_t count = 0;
+    Use *last = NULL;
+    PreludeWriter writer = prelude_begin(subject, NULL);
+    prelude_put(&writer, "SELECT CASE");
+    FOR_EACH (use, run->uses, run->use_count) {
+        if (!use->is_tallied)
+            continue;
+        checks = checks ? checks : ARENA_NEW(&run->arena, Check, run->use_count);
+        prelude_put(&writer, " WHEN ");
+        put_update_count(&writer, use->target->table);
+        prelude_put(&writer, " > ");
+        put_tally(&writer, use);
+        buffer_printf(writer.sql, " THEN '" MARKER_STALE "%zu'", count);
+        checks[count++] = (Check){.kind = CHECK_UNSEEN,
+                                  .verdict = {.rule = RULE_STALE_WRITE,
+                                              .action = ACTION_REFUSED,
+                                              .sqlstate = "40001",
+                                              .word = word_overreach,
+                                              .target = use->target}};
+        last = use;
+    }
+    if (!count)
+        return true;
+    prelude_put(&writer, " ELSE '0' END::int");
+    run->postlude = prelude_keep(&writer, PRELUDE_VERIFY, last);
+    if (run->postlude) {
+        run->postlude->checks = checks;
+        run->postlude->check_count = count;
+    }
+    return run->postlude != NULL;
 }
 
 const Check *verify_find_check(const Prelude *prelude, Text text)

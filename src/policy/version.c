@@ -1,4 +1,5 @@
 /* A version column protects only if every write of a guarded column changes it. */
+#include "policy/judge.h"
 #include "policy/operands.h"
 
 static void word_version(const Verdict *verdict, Wording *wording)
@@ -17,7 +18,7 @@ static Value old_version(const Case *subject, const Use *use)
     const Column *version = use->target->policy.version;
     FOR_EACH (match, use->target->matches, use->target->match_count) {
         if (match->condition->width == 1 && match->condition->height == 1 && match->columns[0] == version)
-            return operand_value(subject, match->condition->operands);
+            return operand_value(&subject->arguments, match->condition->operands);
     }
     const Sighting *read = use->rows.count == 1 && use->target->checked != version
                                ? memory_find(&subject->warden->memory, use->rows.items->id, key_column_id(version))
@@ -33,7 +34,8 @@ static bool changes_version(const Case *subject, const Use *use)
     if (!target->version_change)
         return false;
     Arena *arena = &subject->run->arena;
-    Value new = key_canonical(operand_value(subject, &target->version_change->value), target->policy.version, arena);
+    Value new =
+        key_canonical(assignment_constant(target->version_change, &subject->arguments), target->policy.version, arena);
     Value old = key_canonical(old_version(subject, use), target->policy.version, arena);
     return new.form < VALUE_TEXT || new.form != old.form || !text_equals(new.bytes, old.bytes);
 }
@@ -43,7 +45,8 @@ Need judge_version(Case *subject)
     FOR_EACH (use, subject->run->uses, subject->run->use_count) {
         const Target *target = use->target;
         FOR_EACH (change, target->changes, target->policy.version ? target->change_count : 0) {
-            if (!change->is_guarded || changes_version(subject, use))
+            if (!change->is_guarded || !change->assignment ||
+                use->written[change - target->changes].kind == WRITE_UNCHANGED || changes_version(subject, use))
                 continue;
             case_refuse(subject, (Verdict){.rule = RULE_VERSION_CHECK,
                                            .sqlstate = "LG005",

@@ -14,14 +14,16 @@ enum {
 WardenShared *warden_shared_new(bool requires_audit)
 {
     WardenShared *shared = ALLOC(WardenShared);
-    waits_init(&shared->waits);
+    FOR_EACH (waits, shared->waits, DATABASE_SLOTS)
+        waits_init(waits);
     shared->requires_audit = requires_audit;
     return shared;
 }
 
 void warden_shared_free(WardenShared *shared)
 {
-    waits_free(&shared->waits);
+    FOR_EACH (waits, shared->waits, DATABASE_SLOTS)
+        waits_free(waits);
     free(shared);
 }
 
@@ -53,8 +55,8 @@ void warden_host_free(WardenHost *host)
         next = run->next_free;
         run_free(run);
     }
-    Buffer *scratch[] = {&host->sql,     &host->parameters, &host->places,   &host->values, &host->tuples,
-                         &host->product, &host->decoded,    &host->requests, &host->checks, &host->sightings};
+    operand_scratch_free(&host->operands);
+    Buffer *scratch[] = {&host->sql, &host->parameters, &host->places, &host->requests, &host->sightings};
     FOR_EACH (buffer, scratch, COUNT_OF(scratch))
         buffer_free(*buffer);
     arena_free(&host->arena);
@@ -88,6 +90,11 @@ void run_release(Warden *warden, Run *run)
     if (!run || --run->references)
         return;
     WardenHost *host = warden->host;
+    FOR_EACH (use, run->uses, run->use_count) {
+        if (use->owns_listing)
+            buffer_free(&use->listing->rows);
+    }
+    run_release(warden, run->probe);
     plan_release(run->plan);
     if (run->shape)
         shape_release(run->shape);
@@ -125,13 +132,13 @@ void warden_init(Warden *warden, WardenHost *host, const WardenStart *start)
                        .rules = rules_retain(host->rules),
                        .login.has_own_lock_timeout = start->sets_lock_timeout,
                        .aborted_by = RULE_COUNT};
-    locks_init(&warden->locks, warden->session);
+    locks_init(&warden->locks, warden->session, database_id);
     choose_policy(warden);
 }
 
 void warden_free(Warden *warden)
 {
-    waits_forget(&warden->host->shared->waits, &warden->locks);
+    waits_forget(warden_waits(warden), &warden->locks);
     locks_free(&warden->locks);
     memory_free(&warden->memory);
     trail_free(&warden->trail);

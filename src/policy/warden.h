@@ -21,7 +21,7 @@ typedef enum { STYLE_OF_TEXT, STYLE_OF_NUMBERS, STYLE_OF_OTHERS, STYLE_COUNT } S
 /* One per process; safe on any thread. */
 typedef struct {
     Habits habits;
-    Waits waits;
+    Waits waits[DATABASE_SLOTS];
     _Atomic uint64_t sessions;
     _Atomic uint64_t schema_generations[DATABASE_SLOTS];
     _Atomic uint64_t checked_rules[DATABASE_SLOTS];
@@ -46,7 +46,8 @@ typedef struct {
     LoginAnswer logins[LOGIN_SLOTS];
     /* Scratch space that no call keeps. */
     Arena arena;
-    Buffer sql, parameters, places, values, tuples, product, decoded, requests, checks, sightings;
+    OperandScratch operands;
+    Buffer sql, parameters, places, requests, sightings;
 } WardenHost;
 
 typedef struct {
@@ -95,12 +96,14 @@ typedef struct {
     Rule aborted_by; /* RULE_COUNT: lockgate did not abort this transaction */
     Shape *last_write, *failed_statement;
     uint32_t last_bound;
-    uint64_t spares_reads_until; /* a lock prelude failed, so none is sent for a while */
+    bool has_restyled; /* in this transaction, whose end may undo that */
+    bool has_asked_xid;
 
     bool has_temporary_tables;
     uint64_t schema_changes; /* this session's own */
     CatalogLookup *lookup;
     CatalogView lookup_view;
+    Run *probe; /* its preludes list the rows of the write that is being judged */
 } Warden;
 
 typedef struct {
@@ -149,6 +152,7 @@ typedef enum {
     NEED_REPLIES,  /* all that are due */
     NEED_SETTINGS, /* see warden_settings_sql() */
     NEED_CATALOG,  /* run `warden->lookup`, then call warden_finish_lookup() */
+    NEED_ROWS,     /* run the preludes of `warden->probe` */
     NEED_SEQUEL,
 } Need;
 
@@ -157,6 +161,7 @@ MUST_CHECK Need warden_judge(Warden *warden, const Request *request, Run **run);
 /* Adds the names that the statement will need to `warden->lookup`. False if those after it cannot be looked up yet. */
 bool warden_look_ahead(Warden *warden, const Statement *statement);
 void warden_finish_lookup(Warden *warden);
+/* And the probe. */
 void warden_drop_lookup(Warden *warden);
 /* A run that only refuses, for a message past a stated limit. */
 Run *warden_refuse_excess(Warden *warden, const char *message);

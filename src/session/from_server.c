@@ -108,12 +108,25 @@ static int64_t count_in_tag(Text body)
     return last_word && last_word[1] >= '0' && last_word[1] <= '9' ? strtoll(last_word, NULL, 10) : ROWS_UNCOUNTED;
 }
 
+/* The postlude has passed. In lockgate's own BEGIN, the last tag still has to wait for the COMMIT. */
+static void release_tag(Session *session, const Expected *entry)
+{
+    Text tag = entry->run->tag;
+    if (entry->defers_tag)
+        session->progress.last_tag = alloc_substring(tag.data, tag.length);
+    else
+        wire_put_message(to_client(session), 'C', tag);
+    session->is_urgent |= !entry->is_in_query;
+}
+
 static void complete_result(Session *session, Expected *entry, const Message *message)
 {
     Warden *warden = &session->warden;
     int64_t rows = message->type == 'C' ? count_in_tag(message->body) : ROWS_UNCOUNTED;
     if (entry->purpose == FOR_PRELUDE)
         warden_prelude_done(warden, entry->run, entry->prelude);
+    if (entry->purpose == FOR_PRELUDE && entry->prelude == entry->run->postlude && entry->run->tag.data)
+        release_tag(session, entry);
     if (entry->purpose == FOR_TIMEOUT) {
         warden_confirm_timeout(warden, &entry->timeout);
         session->failed_timeouts = 0;
@@ -144,9 +157,14 @@ static bool take_result(Session *session, Expected *entry, const Message *messag
     case 'I':
     case 's':
         complete_result(session, entry, message);
-        if (entry->defers_tag && !session->progress.last_tag)
+        if (is_passed && message->type == 'C' && entry->run && entry->run->postlude && !entry->run->tag.data) {
+            entry->run->tag =
+                (Text){arena_copy(&entry->run->arena, message->body.data, message->body.length), message->body.length};
+            is_passed = false;
+        } else if (is_passed && entry->defers_tag) {
             session->progress.last_tag = alloc_substring(message->body.data, message->body.length);
-        is_passed = is_passed && !entry->defers_tag && !(entry->run && entry->run->postlude);
+            is_passed = false;
+        }
         ends_entry = !entry->closes_left;
         break;
     case 'G':

@@ -116,6 +116,8 @@ bool hidden_supply(Session *session, Need need, bool may_sync)
     if (need == NEED_SETTINGS) {
         session->progress.lookups++;
         send_statement(session, text_of(warden_settings_sql(warden)), NULL, 0, (Expected){.purpose = FOR_SETTINGS});
+    } else if (need == NEED_ROWS) {
+        hidden_send_prelude(session, warden->probe, warden->probe->preludes);
     } else if (catalog_lookup_next(warden->lookup, &parameter.bytes)) {
         counter_add(&session->host->counters.catalog_lookups, 1);
         send_statement(session, text_of(CATALOG_LOOKUP_SQL), &parameter, 1, (Expected){.purpose = FOR_LOOKUP});

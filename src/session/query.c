@@ -78,7 +78,7 @@ static size_t start_of(const Piece *piece, const Statement *statement)
     return (size_t)(statement->text.data - piece->text.data);
 }
 
-static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelude)
+static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelude, bool defers_tag)
 {
     counter_add(&piece->session->host->counters.preludes, 1);
     Buffer *sql = &piece->session->host->sql;
@@ -86,7 +86,7 @@ static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelu
     buffer_clear(sql);
     if (preparation.is_new) {
         prelude_append_prepare(sql, prelude, preparation.name);
-        splice(piece, offset, false, buffer_text(sql),
+        splice(piece, offset, prelude == run->postlude, buffer_text(sql),
                (Expected){.purpose = FOR_NOBODY, .run = run, .prelude = prelude});
         buffer_clear(sql);
     }
@@ -95,7 +95,7 @@ static void splice_prelude(Piece *piece, size_t offset, Run *run, Prelude *prelu
     else
         prelude_append_spliced(sql, prelude);
     splice(piece, offset, prelude == run->postlude, buffer_text(sql),
-           (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = prelude});
+           (Expected){.purpose = FOR_PRELUDE, .run = run, .prelude = prelude, .defers_tag = defers_tag});
 }
 
 /* False if it has to wait for replies. */
@@ -180,14 +180,14 @@ static void add_statement(Piece *piece, const Statement *statement, Run *run, bo
     if (unwrapping)
         splice(piece, start, false, text_of(unwrapping), (Expected){.purpose = FOR_NOBODY});
     for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
-        splice_prelude(piece, start, run, prelude);
+        splice_prelude(piece, start, run, prelude, false);
     Expected entry = statements_send(session, run, kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL);
     entry.hides_warning = session->progress.is_wrapped && kind == STATEMENT_BEGIN;
     session->progress.is_wrapped &= session->warden.predicted.status == TRANSACTION_IMPLICIT;
     entry.defers_tag = is_last && session->progress.is_wrapped;
     expect_in_piece(piece, entry);
     if (run->postlude)
-        splice_prelude(piece, start + statement->text.length, run, run->postlude);
+        splice_prelude(piece, start + statement->text.length, run, run->postlude, entry.defers_tag);
     piece->count++;
 }
 
@@ -348,7 +348,7 @@ static bool send_statements(Piece *piece, const Message *message, const Script *
             (void)need;
         }
         add_statement(piece, statement, run, progress->next + 1 == script->count);
-        is_refused = run->is_refused || run->postlude;
+        is_refused = run->is_refused || (run->postlude && run->postlude->kind == PRELUDE_REFUSE);
         run_release(&session->warden, run);
     }
     return send_rest(piece, message, script);

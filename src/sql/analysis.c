@@ -13,20 +13,7 @@ typedef struct Name {
 
 void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral, size_t budget)
 {
-    *analysis = (Analysis){
-        .facts = facts,
-        .kept = kept,
-        .neutral = neutral,
-        .budget = budget,
-        .first_parameter = SIZE_MAX,
-    };
-    for (size_t slot = 0; slot < neutral->slot_count; slot++) {
-        if (!neutral_is_parameter(neutral, slot))
-            continue;
-        analysis->last_parameter = neutral->places[slot];
-        if (analysis->first_parameter == SIZE_MAX)
-            analysis->first_parameter = neutral->places[slot];
-    }
+    *analysis = (Analysis){.facts = facts, .kept = kept, .neutral = neutral, .budget = budget};
 }
 
 void analysis_free(Analysis *analysis)

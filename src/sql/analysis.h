@@ -25,7 +25,7 @@ typedef struct {
 typedef struct Level Level;
 typedef struct Relation Relation;
 
-typedef enum { USE_RETURNED, USE_TESTED, USE_TESTED_EQUAL, USE_COUNT } Use;
+typedef enum { USE_RETURNED, USE_TESTED, USE_MOVED, USE_COUNT } Use;
 
 /* A relation's column, or any other value. */
 typedef struct Column {
@@ -50,6 +50,7 @@ typedef struct {
     size_t index;
     Relation *relation;
     List conditions, assignments, conflict_columns;
+    List holds;           /* Hold */
     List uses[USE_COUNT]; /* of names */
     bool uses_all[USE_COUNT];
 } Target;
@@ -95,6 +96,7 @@ struct Level {
     bool is_grouped;       /* or a set operation: its rows are no table's rows */
     bool has_plain_groups; /* no ROLLUP or its kin, so a column that it shows is that of each row in the group */
     bool is_fenced;        /* a test on its result does not narrow what it reads */
+    bool is_summary;       /* it calls sum(), count() or their kin */
     bool is_limited, is_write, is_constant, reads_tables, has_where;
     bool is_shared;    /* a CTE that is read more than once */
     bool is_first;     /* the statement itself, or one of its CTEs */
@@ -111,9 +113,11 @@ typedef struct {
     List targets, levels, settings, advisory_locks, functions;
     size_t budget;
     size_t visit;
-    size_t first_parameter, last_parameter; /* places; SIZE_MAX and 0 if there is none */
-    size_t table_reads;                     /* counts mentions of tables, also through CTEs */
-    size_t unrepeatables;                   /* counts what a filter must not have */
+    size_t with_start, with_end; /* the first CTEs of the statement, as far as they can be run again */
+    size_t table_reads;          /* counts mentions of tables, also through CTEs */
+    size_t unrepeatables;        /* counts what must not be run twice */
+    size_t outer_names;          /* counts subqueries, and names that may be of an outer level */
+    size_t cte_reads, function_calls;
     size_t calls;
     unsigned uncertainty; /* above 0 where an expression may not run exactly once */
     unsigned row_depth;   /* above 0 inside VALUES, where a slot may stand for many rows */
@@ -158,6 +162,8 @@ void column_mark(Analysis *analysis, Column *column, Use use);
 
 /* operand.c */
 Node *operand_strip_casts(Node *expression);
+/* Operand.cast of what has the cast `inner`, and stands inside the casts of this expression. */
+const char *operand_cast(Analysis *analysis, Node *expression, const char *inner);
 Operand operand_read(Analysis *analysis, Node *expression);
 /* An operand that stands for the elements of an array. */
 Operand operand_read_elements(Analysis *analysis, Node *array);
@@ -176,6 +182,10 @@ void expression_note_call(Analysis *analysis, Level *level, const Node *call);
 Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *sub_link, Column *value);
 /* Reads a condition of which nothing is learnt but the columns that it tests. */
 Column *expression_test(Analysis *analysis, Level *level, Node *node);
+/* The name of an A_Expr's operator; "" if it has none, or one of another schema than pg_catalog. */
+const char *expression_operator(const Node *names);
+/* Whether the server makes up the value of this FuncCall, as of now() or nextval(). */
+bool expression_is_made_by_server(const Node *call);
 
 /* query.c */
 /* A wrapped SELECT, INSERT, UPDATE, DELETE or MERGE. */
@@ -197,6 +207,25 @@ void write_read_merge(Analysis *analysis, Level *level, const Node *merge);
 /* assignment.c */
 void assignments_read(Analysis *analysis, Level *level, Target *target, Node *set_list);
 
+/* formula.c */
+/* Reads an expression that is assigned to a column of the target. */
+Formula formula_read(Analysis *analysis, Level *level, const Target *target, const char *column, Node *expression);
+/* The same for a value that has been read already. */
+Formula formula_of_value(Analysis *analysis, const Target *target, const char *column, Column *value);
+/* The target's column that an expression is, under any casts; NULL if it is something else. */
+const char *formula_column(Analysis *analysis, Level *level, const Target *target, Node *expression);
+/* One of two that a test which is not known chooses between. */
+Formula formula_either(Analysis *analysis, Formula first, Formula second);
+
+/* holds.c */
+typedef struct {
+    const char *column;
+    Holding holding;
+    Node *bound;
+} Hold;
+/* Adds what a condition of a write says of the target's columns to its `holds`. */
+void holds_read(Analysis *analysis, Level *level, Target *target, Node *condition);
+
 /* predicate.c */
 /* Reads a WHERE or an inner join's ON into the level's tuples and equalities. */
 void predicate_read(Analysis *analysis, Level *level, Node *condition);
@@ -213,8 +242,21 @@ void narrowing_import(Analysis *analysis, Relation *relation);
 void narrowing_solve(Analysis *analysis, Level *level);
 
 /* filter.c */
-/* predicate_read(), and the filter too if the level has just one table. */
-void filter_read_where(Analysis *analysis, Level *level, Node *where, const Node *range_var);
+/* Taken before some clauses are read, it tells afterwards what they were made of. */
+typedef struct {
+    size_t unrepeatables, outer_names, cte_reads, function_calls;
+} FilterMark;
+FilterMark filter_mark(const Analysis *analysis);
+void filter_keep_select(Analysis *analysis, Level *level, const Node *select, FilterMark mark);
+/* `joined` is the statement's FROM or USING list, and `keyword` which of the two. */
+void filter_keep_write(Analysis *analysis, Target *target, const Node *statement, const Node *joined,
+                       const char *keyword, FilterMark mark);
+void filter_keep_upsert(Analysis *analysis, Target *target, const Node *conflict, FilterMark mark);
+void filter_keep_merge(Analysis *analysis, Target *target, const Node *merge, FilterMark mark);
+/* The expression of an item of SET. */
+Clause filter_keep_assigned(Analysis *analysis, const Node *item);
+/* Notes that this CTE of the statement, like all before it, can be run again. */
+void filter_extend_with(Analysis *analysis, const Node *definition);
 
 /* summary.c */
 void summary_write(Analysis *analysis);

@@ -179,7 +179,7 @@ void columns_expand(Analysis *analysis, Level *level, const Node *column_ref, Li
     Range range = {level, 0, level->relations.count};
     if (json_array_size(fields) > 1)
         range = find_qualifier(analysis, level, fields, &is_current);
-    analysis->unrepeatables += range.level != level;
+    analysis->outer_names += range.level != level;
     expand_range(analysis, range, is_current, outputs);
     if (!range.level) {
         Column *unknown = column_new(analysis, NULL, NULL);
@@ -193,13 +193,16 @@ static Column *resolve_qualified(Analysis *analysis, Level *level, const Node *f
     bool is_current = true;
     Range range = find_qualifier(analysis, level, fields, &is_current);
     const char *name = node_name_part(fields, 0);
-    analysis->unrepeatables += range.level != level;
+    analysis->outer_names += range.level != level;
     if (!range.level)
         return NULL;
     Column *column = range.end - range.first == 1
                          ? relation_column(analysis, range.level->relations.items[range.first], name)
                          : columns_find(analysis, range.level, range.first, range.end, name);
-    return column && !is_current ? column_from(analysis, column, false) : column;
+    if (!column || is_current)
+        return column;
+    column_mark(analysis, column, USE_MOVED);
+    return column_from(analysis, column, false);
 }
 
 static Column *resolve_bare(Analysis *analysis, Level *level, const char *name)
@@ -207,7 +210,7 @@ static Column *resolve_bare(Analysis *analysis, Level *level, const char *name)
     Column *column = NULL;
     for (Level *scope = level; scope && !column && analysis_spend(analysis, 1); scope = scope->outer) {
         column = columns_find(analysis, scope, scope->first_visible, scope->relations.count, name);
-        analysis->unrepeatables += !column || column->is_guess;
+        analysis->outer_names += !column || column->is_guess;
     }
     Range row = find_range(analysis, level, NULL, name);
     if (!row.level)
@@ -242,7 +245,7 @@ static void mark(Analysis *analysis, Column *column, Use use, bool is_guess)
 {
     is_guess |= column->is_guess;
     unsigned bit = 1U << (2 * use + is_guess);
-    if (column->marks & bit || (use == USE_TESTED_EQUAL && !column->is_exact && column->sources.count))
+    if (column->marks & bit)
         return;
     column->marks |= bit;
     FOR_EACH_IN (Column, source, column->sources)

@@ -1,6 +1,7 @@
 #include "sql/commands.h"
 
 #include "sql/analysis.h"
+#include "sql/guess.h"
 
 #include <ctype.h>
 
@@ -304,25 +305,6 @@ static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node 
     return analysis.budget ? OUTCOME_READ : OUTCOME_OVER_BUDGET;
 }
 
-static Facts guess_from_words(Text text)
-{
-    size_t at = 0;
-    Text first = neutral_next_word(text, &at);
-    bool is_copy = text_is_ignoring_case(first, "copy");
-    Facts facts = {
-        .kind = STATEMENT_UNREADABLE,
-        .changes_schema = neutral_word_is_among(first, "create alter drop grant revoke reassign import security do "),
-    };
-    bool is_maintenance = facts.changes_schema || text_is_ignoring_case(first, "reindex");
-    for (long depth = 0; at < text.length && (is_copy || is_maintenance);) {
-        Text word = neutral_next_word(text, &at);
-        depth += neutral_nesting_of(word);
-        facts.copies_in |= is_copy && depth == 0 && text_is_ignoring_case(word, "from");
-        facts.is_concurrent |= is_maintenance && text_is_ignoring_case(word, "concurrently");
-    }
-    return facts;
-}
-
 ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, Effort effort)
 {
     if (!neutral->text.length) {
@@ -338,7 +320,7 @@ ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, E
         outcome = analyse(facts, arena, &tree.neutral, tree.statement, budget < BUDGET_LIMIT ? budget : BUDGET_LIMIT);
     if (outcome != OUTCOME_READ) {
         arena_free(arena);
-        *facts = guess_from_words(neutral->text);
+        *facts = guess_facts(arena, neutral);
     }
     tree_free(&tree);
     if (outcome == OUTCOME_NO_MEMORY)

@@ -11,15 +11,16 @@ static const char REPEATABLE[] =
     "starts_with string_to_array strpos substr substring timezone to_char to_date to_timestamp to_tsquery to_tsvector "
     "transaction_timestamp trunc upper ";
 
-/* Other built-ins that write no table. */
-static const char HARMLESS[] =
-    "array_agg array_to_json avg bool_and bool_or clock_timestamp col_description count currval dense_rank every "
-    "first_value format format_type gen_random_uuid hashtext hashtextextended generate_series json_agg "
-    "json_array_elements json_build_array "
+/* The same, but they may give several rows, or one for several. */
+static const char REPEATABLE_OVER_ROWS[] =
+    "array_agg array_to_json avg bool_and bool_or col_description count dense_rank every first_value format "
+    "format_type hashtext hashtextextended generate_series json_agg json_array_elements json_build_array "
     "json_build_object json_object_agg jsonb_agg jsonb_array_elements jsonb_build_array jsonb_build_object "
-    "jsonb_object_agg lag last_value lastval lead max min nextval obj_description quote_ident random rank "
-    "regexp_replace row_number row_to_json set_config setval statement_timestamp string_agg sum to_json to_jsonb "
-    "to_regclass to_regtype txid_current unnest version ";
+    "jsonb_object_agg lag last_value lead max min obj_description quote_ident rank regexp_replace row_number "
+    "row_to_json string_agg sum to_json to_jsonb to_regclass to_regtype unnest version ";
+/* Other built-ins that write no table. */
+static const char HARMLESS[] = "clock_timestamp currval gen_random_uuid lastval nextval random set_config setval "
+                               "statement_timestamp txid_current ";
 
 static void add_setting(Analysis *analysis, const Node *arguments)
 {
@@ -51,8 +52,10 @@ void expression_note_call(Analysis *analysis, Level *level, const Node *call)
     level->is_fenced |= node_has(call, "over");
     if (neutral_word_is_among(builtin, REPEATABLE))
         return;
-    analysis->unrepeatables++;
     analysis->calls++;
+    level->is_summary |= !node_has(call, "over") && neutral_word_is_among(builtin, "avg count max min sum ");
+    if (neutral_word_is_among(builtin, REPEATABLE_OVER_ROWS))
+        return;
     Node *arguments = node_get(call, "args");
     if (text_is(builtin, "set_config"))
         add_setting(analysis, arguments);
@@ -63,14 +66,31 @@ void expression_note_call(Analysis *analysis, Level *level, const Node *call)
 
     const Node *names = node_get(call, "funcname");
     bool is_in_catalog = builtin.length && json_array_size(names) > 1;
-    if (!is_in_catalog && strncmp(builtin.data, "pg_", strlen("pg_")) != 0 && !neutral_word_is_among(builtin, HARMLESS))
-        analysis_add_name(analysis, &analysis->functions, node_name_part(names, 0));
+    if (is_in_catalog || strncmp(builtin.data, "pg_", strlen("pg_")) == 0 || neutral_word_is_among(builtin, HARMLESS)) {
+        analysis->unrepeatables++;
+        return;
+    }
+    analysis->function_calls++;
+    analysis_add_name(analysis, &analysis->functions, node_name_part(names, 0));
+}
+
+bool expression_is_made_by_server(const Node *call)
+{
+    return neutral_word_is_among(text_of(operand_builtin_name(call)),
+                                 "clock_timestamp gen_random_uuid nextval now pg_backend_pid pg_current_xact_id random "
+                                 "statement_timestamp transaction_timestamp txid_current ");
+}
+
+const char *expression_operator(const Node *names)
+{
+    const char *name = node_name_part(names, 0), *schema = node_name_part(names, 1);
+    return name && (!schema || strcmp(schema, "pg_catalog") == 0) ? name : "";
 }
 
 Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *sub_link, Column *value)
 {
     Level *inner = query_read(analysis, level, node_get(sub_link, "subselect"), false);
-    analysis->unrepeatables++;
+    analysis->outer_names++;
     value->reads_tables |= inner->reads_tables;
     if (!node_is(sub_link, "subLinkType", "EXISTS_SUBLINK"))
         FOR_EACH_IN (Column, output, inner->outputs)
@@ -80,12 +100,21 @@ Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *su
 
 static void collect_case(Analysis *analysis, Level *level, const Node *choice, Column *value)
 {
-    list_add(analysis, &value->sources, expression_test(analysis, level, node_get(choice, "arg")));
+    expression_test(analysis, level, node_get(choice, "arg"));
     FOR_EACH_NODE (when, node_get(choice, "args")) {
-        list_add(analysis, &value->sources, expression_test(analysis, level, node_get(node_inside(when), "expr")));
+        expression_test(analysis, level, node_get(node_inside(when), "expr"));
         expression_collect(analysis, level, node_get(node_inside(when), "result"), value);
     }
     expression_collect(analysis, level, node_get(choice, "defresult"), value);
+}
+
+/* `stock > 0` in a select list shows no stock. */
+static bool is_test(Text key, const Node *node)
+{
+    if (!text_is(key, "A_Expr"))
+        return text_is(key, "NullTest");
+    return !node_is(node, "kind", "AEXPR_NULLIF") &&
+           neutral_word_is_among(text_of(expression_operator(node_get(node, "name"))), "= <> < <= > >= BETWEEN ");
 }
 
 static void collect_field(Analysis *analysis, Level *level, Text key, Node *node, Column *value)
@@ -100,6 +129,8 @@ static void collect_field(Analysis *analysis, Level *level, Text key, Node *node
         expression_read_subquery(analysis, level, node, value);
     } else if (text_is(key, "CaseExpr")) {
         collect_case(analysis, level, node, value);
+    } else if (is_test(key, node)) {
+        value->reads_tables |= expression_test(analysis, level, node)->reads_tables;
     } else if (!text_is(key, "A_Const")) {
         expression_collect(analysis, level, node, value);
     }

@@ -13,9 +13,9 @@ enum { LONGEST_NAME = 63, MOST_SOURCES = 64 };
 
 typedef enum {
     OPERAND_UNKNOWN, /* an expression, a column, DEFAULT */
-    OPERAND_SLOT,  /* the constants or parameters of one slot (script.h); casts, COLLATE and parentheses seen through */
-    OPERAND_ARRAY, /* a slot that holds one array, and stands for its elements: = ANY($1), unnest('{1,2}') */
-    OPERAND_WORD,  /* spelled in the shape itself: true, false, or a bare word given to SET */
+    OPERAND_SLOT,    /* the constants or parameters of one slot (script.h) */
+    OPERAND_ARRAY,   /* a slot that holds one array, and stands for its elements: = ANY($1), unnest('{1,2}') */
+    OPERAND_WORD,    /* spelled in the shape itself: true, false, or a bare word given to SET */
     OPERAND_NULL,
 } OperandKind;
 
@@ -25,6 +25,8 @@ typedef struct {
     bool matches_null; /* after IS NOT DISTINCT FROM: if it is NULL, it matches rows that no Condition can name */
     uint32_t slot;
     const char *word;
+    /* The type that it is cast to, or NULL. It is "" for a modifier, COLLATE or a chain, which may change any value. */
+    const char *cast;
 } Operand;
 
 /* Every row that the access touches has (columns) equal to one of these tuples.
@@ -45,28 +47,76 @@ typedef struct {
     const char *if_unique;
 } Condition;
 
-typedef enum {
-    ASSIGN_UNCHANGED, /* stock = stock */
-    ASSIGN_RELATIVE,  /* computed from this column's current value */
-    ASSIGN_SUBQUERY,  /* an overwrite whose value the server reads from tables in this same statement */
-    ASSIGN_OVERWRITE,
-} AssignmentKind;
-
-typedef struct {
-    const char *column;
-    AssignmentKind kind;
-    Operand value; /* where every row gets this one constant */
-} Assignment;
-
 /* Weakest first. */
 typedef enum { ROW_LOCK_NONE, ROW_LOCK_KEY_SHARE, ROW_LOCK_SHARE, ROW_LOCK_NO_KEY_UPDATE, ROW_LOCK_UPDATE } RowLock;
 
-/* A piece of the shape's text, then the constants of a slot joined by commas. */
+/* A part of the statement that can be written out again, without its keyword: `before`, then the statement's own text
+ * from the first constant of these slots to the last, then `after`. */
 typedef struct {
-    Text text;
-    bool has_slot;
-    uint32_t slot;
-} Fragment;
+    Text before, after;
+    uint32_t first_slot, slot_count;
+    bool is_there;
+} Clause;
+
+/* How a statement finds the rows of a table, where running that again has no side effects:
+ *
+ *     WITH with SELECT ... FROM table, from WHERE where AND condition */
+typedef struct {
+    Clause with, from, where;
+    Clause condition;     /* of MERGE's WHEN MATCHED */
+    bool from_has_table;  /* as in a SELECT; a write lists only what it joins to its table */
+    bool needs_keys;      /* the WHERE of an upsert, which only narrows the rows that it offers */
+    bool is_wider;        /* a MERGE with several branches may leave some of these rows alone */
+    bool is_typed_first;  /* the server reads it first, so no other clause gives its parameters a type */
+    bool calls_functions; /* among `Facts.functions`: only the catalog knows whether those are volatile */
+} Filter;
+
+typedef enum {
+    FORMULA_GIVEN,   /* by the client: `operand`, which may be unknown */
+    FORMULA_COLUMN,  /* `column` of the row being written. If the table has none by that name, it is its one part */
+    FORMULA_OFFERED, /* EXCLUDED.column */
+    FORMULA_TABLES,  /* read from `accesses` by a subquery or a join */
+    FORMULA_SERVER,  /* now(), nextval() and their kin */
+    FORMULA_CALL,    /* any other operator or function of its parts */
+    FORMULA_ADD,
+    FORMULA_SUBTRACT,
+    FORMULA_EXTREME, /* GREATEST, LEAST */
+    FORMULA_COALESCE,
+    FORMULA_NULLIF,
+    FORMULA_CASE, /* test, result, test, result, ... and the ELSE, if there is one */
+    FORMULA_EQUAL,
+    FORMULA_LESS,
+    FORMULA_IS_NULL,
+    FORMULA_NOT,
+} FormulaKind;
+
+/* As much of an expression as tells where its value comes from. `operand.cast` applies to any kind. */
+typedef struct Formula {
+    FormulaKind kind;
+    Operand operand;
+    const char *column;
+    uint64_t accesses; /* as in ColumnSource */
+    const struct Formula *parts;
+    size_t count;
+} Formula;
+
+/* What the WHERE of a write says of a column's current value. Weakest first. */
+typedef enum {
+    HELD_NOT,
+    HELD_AT_OR_ABOVE, /* n >= bound */
+    HELD_ABOVE,       /* n > bound */
+    HELD_BELOW,       /* n < bound, n <= bound */
+    HELD_EQUAL,       /* =, IN, IS NULL, ...: a compare-and-set */
+} Holding;
+
+typedef struct {
+    const char *column;
+    Formula value; /* of several MERGE branches, a CASE */
+    Holding holding;
+    Operand bound;
+    bool is_bound; /* the bound is the very expression that is assigned */
+    Clause text;   /* of the expression, if it adds or subtracts and can be run again */
+} Assignment;
 
 typedef struct {
     const char *schema; /* NULL if not written */
@@ -117,15 +167,15 @@ typedef struct {
     Assignment *assignments; /* one per column; of several MERGE branches, the least safe */
     size_t assignment_count;
 
-    ColumnSet returned;     /* flow into the result in any way: plainly, or through an expression or aggregate */
-    ColumnSet tested;       /* appear in WHERE, ON, HAVING or a WHEN condition */
-    ColumnSet tested_equal; /* a top-level AND has `column = anything`, IS NOT DISTINCT FROM or IS NULL */
-
-    /* The WHERE clause, if `SELECT FROM table [alias] WHERE` these finds the same rows and has no side effects.
-     * No fragments with `has_filter` means all rows. */
-    bool has_filter;
-    Fragment *filter;
-    size_t filter_count;
+    ColumnSet returned;   /* flow into the result: plainly, or through an expression or aggregate, but not a test */
+    ColumnSet tested;     /* appear in WHERE, ON, HAVING, a WHEN condition or a comparison */
+    ColumnSet compared;   /* of a write: those that its WHERE holds as HELD_EQUAL */
+    ColumnSet moved;      /* their old value goes into another column or table, or is returned as `old` */
+    const Filter *filter; /* NULL if its rows cannot be found again */
+    const char *order;    /* the first column of an ORDER BY over its rows, "" for an expression, or NULL */
+    bool is_descending;
+    bool is_summarised; /* sum(), count() or their kin take its rows together */
+    bool is_at_cursor;  /* WHERE CURRENT OF */
 } Access;
 
 /* A column of one access, or of whichever of them has it. */
@@ -179,7 +229,7 @@ typedef struct {
 typedef enum {
     STATEMENT_OTHER,      /* SHOW, LISTEN, VACUUM, DDL, plain EXPLAIN, ...: no accesses */
     STATEMENT_EMPTY,      /* only blanks and comments */
-    STATEMENT_UNREADABLE, /* the parser refused it, or it is too large or deep */
+    STATEMENT_UNREADABLE, /* the parser refused it, or it is too large or deep: its facts are those of guess.h */
     STATEMENT_QUERY,      /* SELECT, VALUES, TABLE, INSERT, UPDATE, DELETE, MERGE; also inside `is_wrapped` commands */
     STATEMENT_COPY_FROM,  /* one access that inserts */
     STATEMENT_TRUNCATE,   /* accesses that delete */
@@ -218,6 +268,7 @@ typedef struct Facts {
     /* Runs inside EXPLAIN ANALYZE, COPY (...) TO, CREATE TABLE AS or SELECT INTO: it has no outputs and no `is_main`.
      */
     bool is_wrapped;
+    bool is_repeatable;   /* a query that calls nothing volatile, as far as its text tells */
     bool copies_in;       /* COPY FROM STDIN, or an unreadable COPY that may be one */
     bool changes_schema;  /* DDL, GRANT, role changes, DISCARD TEMP; an unreadable statement that starts like these */
     bool makes_temporary; /* it creates a temporary relation, and changes nothing else */

@@ -7,12 +7,13 @@ typedef struct {
     const char *name;
     Node *column_names;
     Level *level; /* NULL while a recursive one is being read */
+    bool is_repeatable;
 } Cte;
 
 static Cte *add_cte(Analysis *analysis, Level *level, const Node *definition)
 {
     Cte *cte = ARENA_NEW(&analysis->arena, Cte, 1);
-    *cte = (Cte){node_string(definition, "ctename"), node_get(definition, "aliascolnames"), NULL};
+    *cte = (Cte){node_string(definition, "ctename"), node_get(definition, "aliascolnames"), NULL, false};
     list_add(analysis, &level->ctes, cte);
     return cte;
 }
@@ -20,6 +21,7 @@ static Cte *add_cte(Analysis *analysis, Level *level, const Node *definition)
 void from_read_ctes(Analysis *analysis, Level *level, const Node *with)
 {
     bool is_recursive = node_has(with, "recursive");
+    FilterMark mark = filter_mark(analysis);
     FOR_EACH_NODE (definition, is_recursive ? node_get(with, "ctes") : NULL)
         add_cte(analysis, level, node_inside(definition));
     FOR_EACH_NODE (wrapped, node_get(with, "ctes")) {
@@ -30,6 +32,10 @@ void from_read_ctes(Analysis *analysis, Level *level, const Node *with)
         inner->is_shared = *mentions > 1;
         Cte *cte = is_recursive ? level->ctes.items[wrapped_index] : add_cte(analysis, level, definition);
         cte->level = inner;
+        /* A filter repeats the statement's own WITH; any other lies inside the clause that uses it. */
+        cte->is_repeatable = level->outer || (!is_recursive && analysis->unrepeatables == mark.unrepeatables);
+        if (cte->is_repeatable && !level->outer)
+            filter_extend_with(analysis, definition);
     }
 }
 
@@ -110,6 +116,8 @@ static Relation *read_named(Analysis *analysis, Level *level, const Node *range_
                               : opaque_relation(analysis, level, NULL);
         relation->name = name;
         relation->is_cte = true;
+        analysis->cte_reads++;
+        analysis->unrepeatables += !cte->is_repeatable;
         analysis->table_reads += cte->level && cte->level->reads_tables;
     } else {
         relation = target_new(analysis, level, range_var)->relation;
@@ -246,6 +254,7 @@ void from_read_item(Analysis *analysis, Level *level, Node *item)
         expression_read(analysis, level, node_get(node, "args"));
         read_named(analysis, level, node_inside(node_get(node, "relation")))->is_disguised = true;
         level->has_residual = true;
+        analysis->unrepeatables++;
     } else {
         read_function(analysis, level, node);
     }

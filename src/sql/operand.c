@@ -8,6 +8,22 @@ Node *operand_strip_casts(Node *expression)
     return expression;
 }
 
+const char *operand_cast(Analysis *analysis, Node *expression, const char *inner)
+{
+    if (node_has(expression, "CollateClause"))
+        return "";
+    if (!node_has(expression, "TypeCast"))
+        return inner;
+    const Node *cast = node_inside(expression), *type = node_get(cast, "typeName");
+    const char *name = node_name_part(node_get(type, "names"), 0);
+    inner = operand_cast(analysis, node_get(cast, "arg"), inner);
+    if (!name || node_has(type, "typmods"))
+        return "";
+    /* CAST($1::text AS "Size") is read as if it were only cast to "Size". */
+    bool is_plain = !inner || strcmp(inner, name) == 0 || neutral_word_is_among(text_of(inner), "text varchar ");
+    return is_plain ? analysis_keep_name(analysis, name) : "";
+}
+
 /* The parser folds signs into a number, and locates it at the first of them. */
 static Operand slot_at(const Neutral *neutral, long location)
 {
@@ -37,9 +53,8 @@ static Operand read_constant(Analysis *analysis, const Node *constant)
     return slot_at(analysis->neutral, node_number(constant, "location"));
 }
 
-Operand operand_read(Analysis *analysis, Node *expression)
+static Operand read_signed(Analysis *analysis, Node *expression)
 {
-    expression = operand_strip_casts(expression);
     const Node *node = node_inside(expression);
     if (node_has(expression, "A_Const") || node_has(expression, "ParamRef"))
         return read_constant(analysis, node);
@@ -51,11 +66,21 @@ Operand operand_read(Analysis *analysis, Node *expression)
     return operand.kind == OPERAND_SLOT ? operand : (Operand){0};
 }
 
+Operand operand_read(Analysis *analysis, Node *expression)
+{
+    Operand operand = read_signed(analysis, operand_strip_casts(expression));
+    operand.cast = operand_cast(analysis, expression, operand.cast);
+    return operand;
+}
+
 Operand operand_read_elements(Analysis *analysis, Node *array)
 {
     const Node *elements = node_get(node_get(operand_strip_casts(array), "A_ArrayExpr"), "elements");
-    if (json_array_size(elements) == 1)
-        return operand_read(analysis, json_array_get(elements, 0));
+    if (json_array_size(elements) == 1) {
+        Operand element = operand_read(analysis, json_array_get(elements, 0));
+        element.cast = operand_cast(analysis, array, element.cast);
+        return element;
+    }
     Operand operand = operand_read(analysis, array);
     if (operand.kind != OPERAND_SLOT || operand.is_negated)
         return (Operand){0};

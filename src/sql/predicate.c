@@ -38,6 +38,8 @@ static Side read_side(Reader *reader, Node *expression)
     Column *own = narrowing_own_column(analysis, reader->level, side.value);
     if (own && (expression == plain || own->relation->is_constant))
         side.own = own;
+    /* `id::text = '01'` pins the id at 1 if it matches anything, but it does not. */
+    reader->has_residual |= side.has_cast && !(own && own->relation->is_constant);
     return side;
 }
 
@@ -120,12 +122,6 @@ static void match_subquery(Reader *reader, const Side *sides, size_t count, Leve
         inherit_conditions(analysis, sides[0].own, inner);
 }
 
-static void note_equality_test(Reader *reader, const Side *side, const Side *other)
-{
-    if (reader->is_top && side->own && side->own != other->own)
-        column_mark(reader->analysis, side->value, USE_TESTED_EQUAL);
-}
-
 static bool is_number(const Node *expression)
 {
     return node_has(node_get(expression, "A_Const"), "ival");
@@ -136,10 +132,11 @@ static void read_equality(Reader *reader, Node *left_node, Node *right_node, boo
     if (is_number(left_node) && is_number(right_node))
         return;
     Side left = read_side(reader, left_node), right = read_side(reader, right_node);
-    note_equality_test(reader, &left, &right);
-    note_equality_test(reader, &right, &left);
+
     Side *column = left.own ? &left : &right, *other = left.own ? &right : &left;
     other->operand.matches_null = matches_nulls;
+    /* transform_null_equals makes `= NULL` find rows. */
+    matches_nulls |= other->operand.kind == OPERAND_NULL;
     if (!column->own || (matches_nulls && other->operand.kind != OPERAND_WORD && other->operand.kind != OPERAND_SLOT))
         reader->has_residual = true;
     else if (other->subquery)
@@ -158,7 +155,8 @@ static Side *read_sides(Reader *reader, Node *row)
     return sides;
 }
 
-static void read_list(Reader *reader, Node *left, Node *items)
+/* `array` is the expression around the items, whose casts are theirs too, or NULL. */
+static void read_list(Reader *reader, Node *left, Node *items, Node *array)
 {
     const Side *sides = read_sides(reader, left);
     Tuples *tuples = tuples_new(reader->analysis, count_fields(left), json_array_size(items));
@@ -169,6 +167,8 @@ static void read_list(Reader *reader, Node *left, Node *items)
         for (size_t index = 0; index < tuples->width && tuples->height && count_fields(item) == tuples->width; index++)
             tuples->operands[item_index * tuples->width + index] =
                 operand_read(reader->analysis, field_of(item, index));
+    FOR_EACH (operand, tuples->operands, tuples->width * tuples->height)
+        operand->cast = operand_cast(reader->analysis, array, operand->cast);
     expression_test(reader->analysis, reader->level, items);
     add_tuples(reader, tuples);
 }
@@ -177,7 +177,7 @@ static void read_any(Reader *reader, Node *left, Node *array)
 {
     Node *elements = node_get(node_get(operand_strip_casts(array), "A_ArrayExpr"), "elements");
     if (elements) {
-        read_list(reader, left, elements);
+        read_list(reader, left, elements, array);
         return;
     }
     Side side = read_side(reader, left);
@@ -187,8 +187,7 @@ static void read_any(Reader *reader, Node *left, Node *array)
 
 static bool is_equals_sign(const Node *names)
 {
-    const char *name = node_name_part(names, 0);
-    return name && strcmp(name, "=") == 0;
+    return strcmp(expression_operator(names), "=") == 0;
 }
 
 static bool read_comparison(Reader *reader, const Node *comparison)
@@ -198,7 +197,7 @@ static bool read_comparison(Reader *reader, const Node *comparison)
     if (!left || !is_equals_sign(node_get(comparison, "name")))
         return false;
     if (node_is(comparison, "kind", "AEXPR_IN"))
-        read_list(reader, left, node_items(right));
+        read_list(reader, left, node_items(right), NULL);
     else if (node_is(comparison, "kind", "AEXPR_OP_ANY"))
         read_any(reader, left, right);
     else if ((matches_nulls || node_is(comparison, "kind", "AEXPR_OP")) && count_fields(left) == count_fields(right))
@@ -298,10 +297,6 @@ static void read_test(Reader *reader, Node *test)
             read_test(reader, part);
     } else if (node_is(logic, "boolop", "OR_EXPR")) {
         read_alternatives(reader, node_get(logic, "args"));
-    } else if (node_is(node_get(test, "NullTest"), "nulltesttype", "IS_NULL")) {
-        Side side = read_side(reader, node_get(node_inside(test), "arg"));
-        note_equality_test(reader, &side, &(Side){0});
-        reader->has_residual = true;
     } else if (!read_comparison(reader, node_get(test, "A_Expr")) &&
                !read_in_subquery(reader, node_get(test, "SubLink"))) {
         expression_test(reader->analysis, reader->level, test);

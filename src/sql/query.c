@@ -174,6 +174,8 @@ static void read_locking_clause(Analysis *analysis, Level *level, const Node *cl
     Node *names = node_get(clause, "lockedRels");
     RowLock lock = strength_of(clause);
     level->is_fenced = true;
+    /* A second run of FOR UPDATE SKIP LOCKED LIMIT 1 could lock another row. */
+    analysis->unrepeatables += level->is_limited || !node_is(clause, "waitPolicy", "LockWaitBlock");
     FOR_EACH_IN (Relation, relation, level->relations) {
         if (!analysis_spend(analysis, 1 + json_array_size(names)))
             return;
@@ -192,9 +194,12 @@ static void read_plain_select(Analysis *analysis, Level *level, const Node *sele
     Node *from = node_get(select, "fromClause"), *where = node_get(select, "whereClause");
     Node *having = node_get(select, "havingClause"), *distinct = node_get(select, "distinctClause");
     analysis->uncertainty++;
+    FilterMark mark = filter_mark(analysis);
     FOR_EACH_NODE (item, from)
         from_read_item(analysis, level, item);
-    filter_read_where(analysis, level, where, node_get(json_array_get(from, 0), "RangeVar"));
+    predicate_read(analysis, level, where);
+    level->has_where = where != NULL;
+    filter_keep_select(analysis, level, select, mark);
     if (having)
         expression_test(analysis, level, having);
 
@@ -225,6 +230,21 @@ static bool states_limit(const Node *expression)
     return expression && !node_has(node_get(expression, "A_Const"), "isnull");
 }
 
+static void read_order(Analysis *analysis, Level *level, const Node *sort_by)
+{
+    Node *key = node_get(sort_by, "node");
+    const Column *column = NULL;
+    if (node_has(key, "ColumnRef"))
+        column = narrowing_own_column(analysis, level, expression_read(analysis, level, key));
+    FOR_EACH_IN (Relation, relation, level->relations) {
+        if (!relation->target)
+            continue;
+        Access *access = &relation->target->access;
+        access->order = column && column->relation == relation ? analysis_keep_name(analysis, column->name) : "";
+        access->is_descending = node_is(sort_by, "sortby_dir", "SORTBY_DESC");
+    }
+}
+
 static void read_select(Analysis *analysis, Level *level, const Node *select)
 {
     static const char *const other_clauses[] = {"distinctClause", "groupClause", "windowClause",
@@ -243,6 +263,8 @@ static void read_select(Analysis *analysis, Level *level, const Node *select)
         if (node_has(select, *clause))
             expression_read(analysis, level, node_get(select, *clause));
     analysis->uncertainty--;
+    if (node_has(select, "sortClause") && node_has(select, "lockingClause"))
+        read_order(analysis, level, node_inside(json_array_get(node_get(select, "sortClause"), 0)));
     FOR_EACH_NODE (clause, node_get(select, "lockingClause"))
         read_locking_clause(analysis, level, node_inside(clause));
     narrowing_solve(analysis, level);
@@ -268,6 +290,7 @@ static Level *read_level(Analysis *analysis, Level *outer, const char *kind, con
         if (strcmp(reader->kind, kind) == 0)
             reader->read(analysis, level, statement);
     analysis->uncertainty -= is_uncertain;
+    analysis->unrepeatables += level->is_write;
 
     level->reads_tables = analysis->table_reads > table_reads;
     return level;

@@ -47,10 +47,11 @@ static void apply_levels(Analysis *analysis, Access *access, const Relation *rel
         access->is_limited |= level->is_limited;
         access->has_other_conditions |= level->has_residual || (level->is_shared && !level->is_write);
         access->has_other_conditions |= level->narrowed && level->narrowed != relation;
+        access->is_summarised |= level->is_summary;
         /* The filter tells only what the table's own level tests. */
-        access->has_filter &=
-            relation->target || !(level->has_residual || level->has_where || level->relations.count > 1);
-        access->has_filter &= !level->is_shared || level->is_write;
+        bool narrows = level->has_residual || level->has_where || level->relations.count > 1;
+        if ((narrows && !relation->target) || (level->is_shared && !level->is_write))
+            access->filter = NULL;
         is_written = level->is_write;
         access->is_top_level =
             level == analysis->root && is_plain && !is_written && (relation->target || relation->inner);
@@ -62,15 +63,20 @@ static Access keep_access(Analysis *analysis, const Target *target)
 {
     Access access = target->access;
     apply_levels(analysis, &access, target->relation);
-    access.filter_count = access.has_filter ? access.filter_count : 0;
+
     access.is_main &= !analysis->facts->is_wrapped && analysis->facts->kind != STATEMENT_DECLARE;
     access.conditions = keep_items(analysis, &target->conditions, sizeof(Condition), &access.condition_count);
     FOR_EACH (condition, access.conditions, access.condition_count)
         keep_condition(analysis, condition);
     keep_condition(analysis, &access.offered);
     access.assignments = keep_items(analysis, &target->assignments, sizeof(Assignment), &access.assignment_count);
+    List compared = {0};
+    FOR_EACH_IN (const Hold, hold, target->holds)
+        if (hold->holding == HELD_EQUAL)
+            analysis_add_name(analysis, &compared, hold->column);
+    access.compared = keep_names(analysis, &compared, false);
     access.conflict_columns = keep_names(analysis, &target->conflict_columns, false);
-    ColumnSet *sets[USE_COUNT] = {&access.returned, &access.tested, &access.tested_equal};
+    ColumnSet *sets[USE_COUNT] = {&access.returned, &access.tested, &access.moved};
     for (Use use = 0; use < USE_COUNT; use++)
         *sets[use] = keep_names(analysis, &target->uses[use], target->uses_all[use]);
     return access;
@@ -147,6 +153,7 @@ void summary_write(Analysis *analysis)
         keep_outputs(analysis, analysis->root);
     if (facts->output_count)
         keep_links(analysis);
+    facts->is_repeatable = analysis->root && !analysis->unrepeatables && !analysis->function_calls;
     facts->access_count = analysis->targets.count;
     facts->accesses = facts->access_count ? ARENA_NEW(analysis->kept, Access, facts->access_count) : NULL;
     FOR_EACH_IN (const Target, target, analysis->targets)

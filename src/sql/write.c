@@ -22,11 +22,18 @@ static void read_returning(Analysis *analysis, Level *level, const Node *stateme
     query_read_outputs(analysis, level, clause ? node_get(clause, "exprs") : node_get(statement, "returningList"));
 }
 
-static void read_search(Analysis *analysis, Level *level, const Node *statement, const char *from_field)
+static void read_search(Analysis *analysis, Target *target, const Node *statement, const char *field,
+                        const char *keyword)
 {
-    FOR_EACH_NODE (item, node_get(statement, from_field))
+    Level *level = target->relation->level;
+    Node *joined = node_get(statement, field), *where = node_get(statement, "whereClause");
+    FilterMark mark = filter_mark(analysis);
+    FOR_EACH_NODE (item, joined)
         from_read_item(analysis, level, item);
-    filter_read_where(analysis, level, node_get(statement, "whereClause"), node_get(statement, "relation"));
+    predicate_read(analysis, level, where);
+    level->has_where = where != NULL;
+    target->access.is_at_cursor = node_has(where, "CurrentOfExpr");
+    filter_keep_write(analysis, target, statement, joined, keyword, mark);
     narrowing_solve(analysis, level);
 }
 
@@ -34,15 +41,17 @@ void write_read_update(Analysis *analysis, Level *level, const Node *update)
 {
     Target *target = add_target(analysis, level, update);
     target->access.updates = true;
-    read_search(analysis, level, update, "fromClause");
+    read_search(analysis, target, update, "fromClause", "from ");
+    holds_read(analysis, level, target, node_get(update, "whereClause"));
     assignments_read(analysis, level, target, node_get(update, "targetList"));
     read_returning(analysis, level, update);
 }
 
 void write_read_delete(Analysis *analysis, Level *level, const Node *delete)
 {
-    add_target(analysis, level, delete)->access.deletes = true;
-    read_search(analysis, level, delete, "usingClause");
+    Target *target = add_target(analysis, level, delete);
+    target->access.deletes = true;
+    read_search(analysis, target, delete, "usingClause", "using ");
     read_returning(analysis, level, delete);
 }
 
@@ -54,6 +63,8 @@ static Relation *read_source(Analysis *analysis, Level *level, const Node *inser
         return NULL;
     Level *inner = query_read(analysis, level, node_get(insert, "selectStmt"), false);
     Relation *source = from_derive(analysis, level, inner, NULL);
+    FOR_EACH_IN (Column, column, source->columns)
+        column_mark(analysis, column, USE_MOVED);
     const Node *names = node_get(insert, "cols");
     if (node_is(insert, "override", "OVERRIDING_USER_VALUE") ||
         (names && json_array_size(names) != source->columns.count))
@@ -115,8 +126,13 @@ static void read_conflict_action(Analysis *analysis, Level *level, Target *targe
     relation_add_column(analysis, excluded, NULL)->is_star = true;
     list_add(analysis, &level->relations, excluded);
     target->access.updates = true;
-    level->has_residual |= node_has(conflict, "whereClause");
-    predicate_read(analysis, level, node_get(conflict, "whereClause"));
+    Node *where = node_get(conflict, "whereClause");
+    level->has_residual |= where != NULL;
+    FilterMark mark = filter_mark(analysis);
+    expression_test(analysis, level, where);
+    if (where && !excluded->found.count)
+        filter_keep_upsert(analysis, target, conflict, mark);
+    holds_read(analysis, level, target, where);
     assignments_read(analysis, level, target, node_get(conflict, "targetList"));
     level->relations.count--;
 }
@@ -151,12 +167,9 @@ static void read_merge_clause(Analysis *analysis, Level *level, Target *target, 
     bool updates = node_is(clause, "commandType", "CMD_UPDATE");
     target->access.deletes |= node_is(clause, "commandType", "CMD_DELETE");
     target->access.updates |= updates;
-    level->has_residual |= node_has(clause, "condition");
-    /* An equality is a check on the update only if no other branch updates without it. */
+    /* A condition holds a column only if no other branch updates without it. */
     if (updates && is_sole_update)
-        predicate_read(analysis, level, node_get(clause, "condition"));
-    else
-        expression_test(analysis, level, node_get(clause, "condition"));
+        holds_read(analysis, level, target, node_get(clause, "condition"));
     if (updates)
         assignments_read(analysis, level, target, node_get(clause, "targetList"));
     expression_read(analysis, level, node_get(clause, "values"));
@@ -166,6 +179,7 @@ void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
 {
     Target *target = add_target(analysis, level, merge);
     target->access.inserts = target->access.may_skip_inserts = count_clauses(merge, "commandType", "CMD_INSERT") > 0;
+    FilterMark mark = filter_mark(analysis);
     level->first_visible = 1;
     from_read_item(analysis, level, node_get(merge, "sourceRelation"));
     level->first_visible = 0;
@@ -173,10 +187,17 @@ void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
     if (count_clauses(merge, "matchKind", "MERGE_WHEN_NOT_MATCHED_BY_SOURCE")) {
         expression_test(analysis, level, node_get(merge, "joinCondition"));
         level->has_residual = true;
+        analysis->unrepeatables++;
     } else {
         predicate_read(analysis, level, node_get(merge, "joinCondition"));
+        holds_read(analysis, level, target, node_get(merge, "joinCondition"));
         narrowing_solve(analysis, level);
     }
+    FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses")) {
+        level->has_residual |= node_has(node_inside(clause), "condition");
+        expression_test(analysis, level, node_get(node_inside(clause), "condition"));
+    }
+    filter_keep_merge(analysis, target, merge, mark);
     bool has_one_update = count_clauses(merge, "commandType", "CMD_UPDATE") == 1;
     FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses"))
         read_merge_clause(analysis, level, target, node_inside(clause), has_one_update);

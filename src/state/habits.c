@@ -1,4 +1,5 @@
 #include "state/habits.h"
+#include "base/hash.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -14,6 +15,9 @@ enum {
     BLIND_WEIGHT = 16,
     POOLED_SCORE = 33,
     HIGHEST_SCORE = 96,
+    /* How often any value but zero has to be written before it counts as a reset. */
+    FEWEST_RESETS = 3,
+    FAILURE_SECONDS = 600,
 };
 
 /* One word of the table. */
@@ -27,6 +31,12 @@ typedef struct {
         struct {
             uint8_t blind_score, has_had_read;
         };
+        struct {
+            uint16_t value;
+            uint8_t basis;
+            uint8_t repeats : 2, has_other_bases : 1, has_other_values : 1;
+        };
+        uint32_t failed_until; /* seconds */
     };
 } Habit;
 
@@ -94,10 +104,13 @@ void habits_count_read(Habits *habits, uint64_t shape, bool is_guarded, const Re
     store(habits, place, habit);
 }
 
-bool habits_is_pooled(const Habits *habits, uint64_t shape)
+Pooling habits_pooling(const Habits *habits, uint64_t shape)
 {
     size_t place = 0;
-    return load(habits, shape, &place).blind_score >= POOLED_SCORE;
+    Habit habit = load(habits, shape, &place);
+    if (habit.blind_score)
+        return habit.blind_score >= POOLED_SCORE ? POOLING_OFTEN : POOLING_SOMETIMES;
+    return habit.has_had_read ? POOLING_NONE : POOLING_UNKNOWN;
 }
 
 bool habits_count_write(Habits *habits, uint64_t shape, bool had_read)
@@ -113,11 +126,79 @@ bool habits_count_write(Habits *habits, uint64_t shape, bool had_read)
     return habit.has_had_read;
 }
 
-bool habits_touch_row(Habits *habits, uint64_t row, uint64_t session)
+void habits_note_writer(Habits *habits, uint64_t row, uint64_t session)
 {
-    _Atomic uint32_t *user = &habits->last_users[row % HABIT_SLOTS];
-    bool was_last = atomic_load_explicit(user, memory_order_relaxed) == (uint32_t)session;
-    if (!was_last)
-        atomic_store_explicit(user, (uint32_t)session, memory_order_relaxed);
-    return was_last;
+    if (!habits_is_last_writer(habits, row, session))
+        atomic_store_explicit(&habits->last_writers[row % HABIT_SLOTS], (uint32_t)session, memory_order_relaxed);
+}
+
+bool habits_is_last_writer(const Habits *habits, uint64_t row, uint64_t session)
+{
+    return atomic_load_explicit(&habits->last_writers[row % HABIT_SLOTS], memory_order_relaxed) == (uint32_t)session;
+}
+
+/* A read is one word: its time in units of 64 microseconds, which wraps after three days; its session; its value. */
+enum { TIME_SHIFT = 32, SESSION_SHIFT = 16, TIME_UNIT = 64 };
+
+static uint64_t word_of(uint64_t session, const Sighting *read)
+{
+    uint16_t value = (uint16_t)hash_text(read->form, (Text){read->bytes, read->length});
+    return read->time / TIME_UNIT << TIME_SHIFT | (uint64_t)(uint16_t)session << SESSION_SHIFT | value;
+}
+
+void habits_note_reader(Habits *habits, uint64_t row, uint64_t session, const Sighting *read)
+{
+    atomic_store_explicit(&habits->last_readers[(row + read->column) % HABIT_SLOTS], word_of(session, read),
+                          memory_order_relaxed);
+}
+
+bool habits_has_newer_read(const Habits *habits, uint64_t row, uint64_t session, const Sighting *read)
+{
+    uint64_t last =
+        atomic_load_explicit(&habits->last_readers[(row + read->column) % HABIT_SLOTS], memory_order_relaxed);
+    uint64_t own = word_of(session, read);
+    return last && (uint16_t)(last >> SESSION_SHIFT) != (uint16_t)session && (uint16_t)last != (uint16_t)own &&
+           (int32_t)((last >> TIME_SHIFT) - (own >> TIME_SHIFT)) >= 0;
+}
+
+bool habits_is_reset(const Habits *habits, uint64_t shape, WrittenValue written)
+{
+    size_t place = 0;
+    Habit habit = load(habits, shape, &place);
+    if (!written.value || !habit.repeats || habit.has_other_values || habit.value != (uint16_t)written.value)
+        return false;
+    bool has_other_bases = habit.has_other_bases || habit.basis != (uint8_t)written.basis;
+    if (habit.repeats < FEWEST_RESETS)
+        return written.is_zero && has_other_bases;
+    return has_other_bases || (written.is_zero && written.basis == written.value);
+}
+
+void habits_count_value(Habits *habits, uint64_t shape, WrittenValue written)
+{
+    size_t place = 0;
+    Habit habit = load(habits, shape, &place);
+    if (habit.has_other_values)
+        return;
+    if (!habit.repeats) {
+        habit.value = (uint16_t)written.value;
+        habit.basis = (uint8_t)written.basis;
+    }
+    habit.has_other_values = !written.value || habit.value != (uint16_t)written.value;
+    habit.has_other_bases |= habit.basis != (uint8_t)written.basis;
+    habit.repeats = MIN(habit.repeats + 1U, FEWEST_RESETS) & 3U;
+    store(habits, place, habit);
+}
+
+void habits_note_failure(Habits *habits, uint64_t shape, uint64_t now)
+{
+    size_t place = 0;
+    Habit habit = load(habits, shape, &place);
+    habit.failed_until = (uint32_t)(now / 1000000) + FAILURE_SECONDS;
+    store(habits, place, habit);
+}
+
+bool habits_has_failed(const Habits *habits, uint64_t shape, uint64_t now)
+{
+    size_t place = 0;
+    return load(habits, shape, &place).failed_until > now / 1000000;
 }

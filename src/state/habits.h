@@ -4,6 +4,8 @@
 #ifndef LOCKGATE_STATE_HABITS_H
 #define LOCKGATE_STATE_HABITS_H
 
+#include "state/sighting.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,7 +14,8 @@ enum { HABIT_SLOTS = 1 << 16 };
 
 typedef struct {
     _Atomic uint64_t shapes[HABIT_SLOTS];
-    _Atomic uint32_t last_users[HABIT_SLOTS]; /* by row */
+    _Atomic uint64_t last_readers[HABIT_SLOTS]; /* by row */
+    _Atomic uint32_t last_writers[HABIT_SLOTS];
 } Habits;
 
 /* How a transaction that made a read went on. */
@@ -25,11 +28,32 @@ typedef struct {
 bool habits_locks_read(const Habits *habits, uint64_t shape, bool is_guarded);
 void habits_count_read(Habits *habits, uint64_t shape, bool is_guarded, const ReadOutcome *outcome);
 
-/* Whether writes of this shape often come with no read on their connection. */
-bool habits_is_pooled(const Habits *habits, uint64_t shape);
+/* How often writes of a shape come with no read on their connection. */
+typedef enum { POOLING_UNKNOWN, POOLING_NONE, POOLING_SOMETIMES, POOLING_OFTEN } Pooling;
+Pooling habits_pooling(const Habits *habits, uint64_t shape);
 /* Gives whether the shape has ever come with a read. */
 bool habits_count_write(Habits *habits, uint64_t shape, bool had_read);
-/* Notes that a session overwrote a row, or read it outside a transaction. Gives whether it was also the last to. */
-bool habits_touch_row(Habits *habits, uint64_t row, uint64_t session);
+
+/* Who wrote each row last, and who read it last outside a transaction.  */
+void habits_note_writer(Habits *habits, uint64_t row, uint64_t session);
+bool habits_is_last_writer(const Habits *habits, uint64_t row, uint64_t session);
+void habits_note_reader(Habits *habits, uint64_t row, uint64_t session, const Sighting *read);
+/* Whether another session has since been shown another value. */
+bool habits_has_newer_read(const Habits *habits, uint64_t row, uint64_t session, const Sighting *read);
+
+/* One overwrite of a column, as hashes. */
+typedef struct {
+    uint64_t value; /* 0: it is not known */
+    uint64_t basis; /* what had been read; 0: nothing */
+    bool is_zero;   /* or NULL */
+} WrittenValue;
+/* Whether the shape has always written this one value, whatever had been read: `SET failed_logins = 0`. Selling the
+ * last unit writes 0 each time too, but always over the same 1. */
+bool habits_is_reset(const Habits *habits, uint64_t shape, WrittenValue written);
+void habits_count_value(Habits *habits, uint64_t shape, WrittenValue written);
+
+/* A prelude of this shape failed, and not for a conflict. That is remembered for ten minutes. */
+void habits_note_failure(Habits *habits, uint64_t shape, uint64_t now);
+bool habits_has_failed(const Habits *habits, uint64_t shape, uint64_t now);
 
 #endif

@@ -1,10 +1,13 @@
 #include "state/key.h"
 
+#include "base/boolean.h"
 #include "base/hash.h"
+#include "sql/neutral.h"
 #include "wire/message.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -83,6 +86,20 @@ static Text write_decimal(const Decimal *number, Arena *arena)
     return (Text){text, length};
 }
 
+/* From PostgreSQL 16 on, a quoted number may be written as a literal may: '1_000', '0x1F'. */
+static bool read_number(Text text, Decimal *number)
+{
+    Buffer digits = {0};
+    Text plain = text_trimmed(text);
+    bool is_read = plain.length &&
+                   statement_constant_value(&(Statement){.text = plain},
+                                            &(Constant){0, (uint32_t)plain.length, CONSTANT_NUMBER}, &digits, &plain);
+    char terminated[MOST_DIGITS + 1];
+    (void)snprintf(terminated, sizeof terminated, "%.*s", (int)plain.length, plain.data);
+    buffer_free(&digits);
+    return is_read && read_decimal(terminated, number);
+}
+
 Value key_canonical_number(Value value, Arena *arena)
 {
     value = value_as_text(value, arena);
@@ -91,7 +108,7 @@ Value key_canonical_number(Value value, Arena *arena)
     if (is_plain_integer(value.bytes))
         return text_value(value.bytes);
     Decimal number = {0};
-    if (value.bytes.length >= MOST_DIGITS || !read_decimal(arena_text(arena, value.bytes), &number))
+    if (value.bytes.length >= MOST_DIGITS || !read_number(value.bytes, &number))
         return UNKNOWN;
     return text_value(write_decimal(&number, arena));
 }
@@ -124,12 +141,8 @@ static Value canonical_uuid(Text text, Arena *arena)
 
 static Value canonical_boolean(Text text)
 {
-    static const char *const WORDS[] = {"f", "t", "false", "true", "0", "1", "off", "on", "no", "yes", "n", "y"};
-    for (size_t i = 0; i < COUNT_OF(WORDS); i++) {
-        if (text_is_ignoring_case(text, WORDS[i]))
-            return text_value(text_of(WORDS[i % 2]));
-    }
-    return UNKNOWN;
+    bool is_true = false;
+    return boolean_parse(text_trimmed(text), &is_true) ? text_value(text_of(is_true ? "t" : "f")) : UNKNOWN;
 }
 
 /* Only YYYY-MM-DD means the same under every DateStyle. JDBC adds a time zone to it, which a date ignores. */
@@ -158,6 +171,23 @@ bool key_is_number(const Column *column)
            column->type_class == TYPE_INEXACT;
 }
 
+bool key_cast_keeps_value(const char *cast, const Column *column)
+{
+    if (!cast || strcmp(cast, column->type_name) == 0)
+        return true;
+    if (column->type_class == TYPE_INTEGER && neutral_word_is_among(text_of(cast), "int2 int4 int8 numeric "))
+        return true;
+    return key_is_exact(column) && neutral_word_is_among(text_of(cast), "text varchar ");
+}
+
+/* A timestamptz parameter names another row of a timestamp column than its text would. */
+static bool is_converted(uint32_t type, const Column *column)
+{
+    bool is_untyped = type == OID_UNKNOWN || type == OID_TEXT || type == OID_VARCHAR;
+    return type != column->type && !is_untyped &&
+           (column->type_class == TYPE_OPAQUE || column->type_class == TYPE_DATE);
+}
+
 Value key_canonical(Value value, const Column *column, Arena *arena)
 {
     if (value.form == VALUE_UNKNOWN || value.form == VALUE_NULL)
@@ -166,6 +196,8 @@ Value key_canonical(Value value, const Column *column, Arena *arena)
         return UNKNOWN;
     if (value.type == 0)
         value.type = column->type;
+    if (is_converted(value.type, column))
+        return UNKNOWN;
     if (value.form == VALUE_BINARY && value.type == column->type) {
         if (column->type_class == TYPE_ENUM)
             return text_value(value.bytes);
@@ -203,10 +235,10 @@ uint64_t key_column_id(const Column *column)
 
 uint64_t key_part_id(uint64_t table, uint64_t column, Value canonical)
 {
-    return hash_number(table ^ column, hash_text(0, canonical.bytes));
+    return hash_number(table ^ column, hash_text(canonical.form == VALUE_NULL, canonical.bytes));
 }
 
-typedef enum { SORTS_UNKNOWN, SORTS_AS_NUMBER, SORTS_AS_BYTES, SORTS_AS_WORDS } Sorting;
+typedef enum { SORTS_UNKNOWN, SORTS_AS_NUMBER, SORTS_AS_BYTES } Sorting;
 
 static Sorting sorting_of(const Column *column)
 {
@@ -219,7 +251,7 @@ static Sorting sorting_of(const Column *column)
     case TYPE_DATE:
         return SORTS_AS_BYTES;
     case TYPE_TEXT:
-        return column->sorts_bytewise ? SORTS_AS_BYTES : SORTS_AS_WORDS;
+        return column->sorts_bytewise ? SORTS_AS_BYTES : SORTS_UNKNOWN;
     default:
         return SORTS_UNKNOWN;
     }
@@ -271,19 +303,6 @@ static KeyOrder compare_numbers(Text left, Text right)
     return order_of(is_smaller != is_negative);
 }
 
-/* Collations agree that digits and then letters ascend, whatever their case. They differ on all else. */
-static KeyOrder compare_words(Text left, Text right)
-{
-    size_t at = 0;
-    while (at < left.length && at < right.length && tolower((uint8_t)left.data[at]) == tolower((uint8_t)right.data[at]))
-        at++;
-    int left_next = at < left.length ? tolower((uint8_t)left.data[at]) : 0;
-    int right_next = at < right.length ? tolower((uint8_t)right.data[at]) : 0;
-    if (left_next == right_next || (left_next && !isalnum(left_next)) || (right_next && !isalnum(right_next)))
-        return ORDER_UNKNOWN;
-    return order_of(left_next < right_next);
-}
-
 KeyOrder sort_key_compare(const SortKey *left, const SortKey *right)
 {
     if (!left->length || !right->length)
@@ -302,9 +321,7 @@ KeyOrder sort_key_compare(const SortKey *left, const SortKey *right)
             continue;
         if (sorting == SORTS_AS_NUMBER)
             return compare_numbers(left_part, right_part);
-        if (sorting == SORTS_AS_BYTES)
-            return order_of(is_before_bytewise(left_part, right_part));
-        return sorting == SORTS_AS_WORDS ? compare_words(left_part, right_part) : ORDER_UNKNOWN;
+        return sorting == SORTS_AS_BYTES ? order_of(is_before_bytewise(left_part, right_part)) : ORDER_UNKNOWN;
     }
     return ORDER_SAME;
 }

@@ -14,6 +14,8 @@ Value key_canonical_number(Value value, Arena *arena);
 /* Whether equal values always come out of key_canonical() as equal bytes. */
 bool key_is_exact(const Column *column);
 bool key_is_number(const Column *column);
+/* Whether a constant under this Operand.cast still is the value that it spells, to this column. */
+bool key_cast_keeps_value(const char *cast, const Column *column);
 
 /* A table is known by name, so that it stays the same table when it is dropped and made again. */
 uint64_t key_table_id(TableLabel label);
@@ -30,7 +32,7 @@ typedef struct {
 typedef enum { ORDER_UNKNOWN, ORDER_BEFORE, ORDER_SAME, ORDER_AFTER } KeyOrder;
 
 void sort_key_make(SortKey *key, const Column *const *columns, const Value *canonical, size_t count);
-/* Where `left` comes in ORDER BY. Text under a language's collation is ordered only where all of them agree. */
+/* Where `left` comes in ORDER BY. Text has a known order only under a bytewise collation. */
 KeyOrder sort_key_compare(const SortKey *left, const SortKey *right);
 
 #endif

@@ -57,9 +57,9 @@ bool lock_stops_writers(LockModes modes)
     return (modes & (LOCK_BIT(LOCK_SHARE) | ROW_WRITERS | LOCK_BIT(LOCK_TABLE_SHARE) | TABLE_WRITERS)) != 0;
 }
 
-void locks_init(Locks *locks, uint64_t session)
+void locks_init(Locks *locks, uint64_t session, uint64_t database)
 {
-    *locks = (Locks){.mutex = PTHREAD_MUTEX_INITIALIZER, .session = session};
+    *locks = (Locks){.mutex = PTHREAD_MUTEX_INITIALIZER, .session = session, .database = database};
 }
 
 void locks_free(Locks *locks)
@@ -110,6 +110,7 @@ static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, Shape
 
 void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t serial, Shape *shape, bool may_wait)
 {
+    locks_doubt_conditional(locks, serial);
     pthread_mutex_lock(&locks->mutex);
     FOR_EACH (request, requests, count) {
         LockEntry *entry = take(locks, *request, serial, shape);
@@ -118,7 +119,9 @@ void locks_ask(Locks *locks, const LockRequest *requests, size_t count, uint64_t
         entry->state.asked_at = serial;
         if (!may_wait || (entry->state.held & LOCK_BIT(request->mode)))
             continue;
-        AwaitedLock awaited = {*request, serial, ++locks->places};
+        bool shares_place = request->is_unordered && request != requests && request[-1].is_unordered;
+        locks->places += !shares_place;
+        AwaitedLock awaited = {*request, serial, locks->places};
         entry->state.place = awaited.place;
         BUFFER_PUSH(&locks->awaited, awaited);
         atomic_store_explicit(&locks->is_waiting, true, memory_order_relaxed);
@@ -174,6 +177,17 @@ void locks_miss(Locks *locks, LockRequest request, uint64_t serial)
     entry->state.asked &= ~LOCK_BIT(request.mode);
     entry->state.presumed &= entry->state.asked;
     drop_if_unused(locks, entry);
+    pthread_mutex_unlock(&locks->mutex);
+}
+
+void locks_doubt_conditional(Locks *locks, uint64_t serial)
+{
+    size_t count = BUFFER_COUNT(&locks->awaited, AwaitedLock);
+    AwaitedLock *last = count ? BUFFER_ITEMS(&locks->awaited, AwaitedLock) + count - 1 : NULL;
+    if (!last || !last->request.is_conditional || last->serial >= serial)
+        return;
+    pthread_mutex_lock(&locks->mutex);
+    last->request = (LockRequest){0};
     pthread_mutex_unlock(&locks->mutex);
 }
 

@@ -49,6 +49,8 @@ bool lock_stops_writers(LockModes modes);
 typedef struct {
     uint64_t what;
     LockMode mode;
+    bool is_unordered;   /* the server takes it at some point among the other such requests of its statement */
+    bool is_conditional; /* the statement's WHERE may leave the row out */
 } LockRequest;
 
 typedef struct {
@@ -74,7 +76,7 @@ typedef struct {
 
 typedef struct Locks {
     pthread_mutex_t mutex;
-    uint64_t session;
+    uint64_t session, database;
     struct LockEntry *entries, *by_change;
     LockModes modes; /* all that this transaction has asked for */
     bool is_full;    /* more were taken than are listed */
@@ -89,7 +91,7 @@ typedef struct Locks {
     uint64_t visit;
 } Locks;
 
-void locks_init(Locks *locks, uint64_t session);
+void locks_init(Locks *locks, uint64_t session, uint64_t database);
 void locks_free(Locks *locks);
 
 /* All zeroes if it was never asked for. */
@@ -99,6 +101,8 @@ void locks_hold(Locks *locks, LockRequest request, uint64_t serial, Shape *shape
 void locks_presume(Locks *locks, LockRequest request);
 /* The statement found no such row. */
 void locks_miss(Locks *locks, LockRequest request, uint64_t serial);
+/* More is sent behind the statements that wait. Their silence then no longer shows that they want a conditional row. */
+void locks_doubt_conditional(Locks *locks, uint64_t serial);
 /* Statements up to this one wait for nothing any more. */
 void locks_stop_waiting(Locks *locks, uint64_t serial);
 /* Lets go of what statements from this one on took; 0 lets go of all. */

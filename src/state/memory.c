@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum { MOST_JOURNAL_ENTRIES = 32768, MOST_NOTES = 4096, KEPT_JOURNAL_SIZE = 1024, RECENT_BUDGET = 512 << 10 };
 
@@ -13,6 +14,13 @@ typedef struct MemoryRow {
     size_t count;
     Sighting sightings[];
 } MemoryRow;
+
+typedef struct {
+    uint64_t written_at, written_kind; /* this connection's latest write */
+    uint64_t otherwise_written_at;     /* and its latest by another kind of key */
+    uint64_t earlier_written_at;       /* and its latest in a transaction before that one's */
+    UnlistedReads reads;
+} ColumnNote;
 
 typedef struct MemoryNote {
     UT_hash_handle hh;
@@ -60,7 +68,7 @@ static MemoryNote *find_note(const Memory *memory, uint64_t table, uint64_t colu
     return found;
 }
 
-static bool is_in_force(const Memory *memory, uint64_t serial)
+bool memory_is_in_force(const Memory *memory, uint64_t serial)
 {
     if (serial == 0 || serial < memory->transaction_start)
         return false;
@@ -81,7 +89,7 @@ static bool is_in_force(const Memory *memory, uint64_t serial)
 /* Of several changes to one thing since the innermost savepoint, a rollback needs only the first. */
 static JournalEntry *journal_entry(Memory *memory, uint64_t serial, uint64_t last_journaled_at)
 {
-    if (last_journaled_at > memory->savepoint && is_in_force(memory, last_journaled_at))
+    if (last_journaled_at > memory->savepoint && memory_is_in_force(memory, last_journaled_at))
         return NULL;
     memory->is_journal_full |= BUFFER_COUNT(&memory->journal, JournalEntry) >= MOST_JOURNAL_ENTRIES;
     JournalEntry *entry = memory->is_journal_full ? NULL : buffer_extend(&memory->journal, sizeof *entry);
@@ -92,15 +100,6 @@ static JournalEntry *journal_entry(Memory *memory, uint64_t serial, uint64_t las
     return entry;
 }
 
-static void journal_note(Memory *memory, ColumnNote *note, uint64_t serial, uint64_t last_journaled_at)
-{
-    JournalEntry *entry = journal_entry(memory, serial, last_journaled_at);
-    if (entry) {
-        entry->note = note;
-        entry->old_note = *note;
-    }
-}
-
 static ColumnNote *change_note(Memory *memory, uint64_t table, uint64_t column, uint64_t serial)
 {
     MemoryNote *found = find_note(memory, table, column);
@@ -109,7 +108,11 @@ static ColumnNote *change_note(Memory *memory, uint64_t table, uint64_t column, 
         found->id = table ^ column;
         HASH_ADD_BYHASHVALUE(hh, memory->notes, id, sizeof found->id, (unsigned)found->id, found);
     }
-    journal_note(memory, &found->note, serial, found->journaled_at);
+    JournalEntry *entry = journal_entry(memory, serial, found->journaled_at);
+    if (entry) {
+        entry->note = &found->note;
+        entry->old_note = found->note;
+    }
     found->journaled_at = serial;
     return &found->note;
 }
@@ -127,17 +130,13 @@ static void drop_row(Memory *memory, MemoryRow *row)
     free(row);
 }
 
-/* A protected row that is pushed out can no longer be compared, but it was read all the same. */
+/* A protected row that is pushed out was read all the same, and the server knows that it is locked. */
 static void evict_oldest(Memory *memory)
 {
     MemoryRow *row = memory->rows;
     FOR_EACH (sighting, row->sightings, row->count) {
-        MemoryNote *found =
-            memory_is_protected(memory, sighting) ? find_note(memory, row->table, sighting->column) : NULL;
-        if (!found)
-            continue;
-        memset(found->note.coverage.kinds, 0, sizeof found->note.coverage.kinds);
-        found->note.coverage.is_listed = false;
+        if (memory_is_protected(memory, sighting))
+            memory_note_unlisted(memory, row->table, sighting->column, 0, (Cover)sighting->cover, sighting->locked_at);
     }
     drop_row(memory, row);
 }
@@ -189,18 +188,16 @@ static void replace(Memory *memory, uint64_t row, Sighting *old, Sighting new)
 {
     if (old->serial > new.serial)
         return;
-    if (old->serial == new.serial) {
-        /* RETURNING told more than the write's own record does, or one condition matched rows that differ. */
-        if (new.is_own && (new.form == SEEN_NO_VALUE || new.form == SEEN_WRITTEN) && old->form != SEEN_NO_VALUE)
-            return;
-        if (!has_same_value(old, &new))
-            new.form = SEEN_NO_VALUE;
-    }
+    /* RETURNING tells more than the write's own record does. */
+    if (old->serial == new.serial && sighting_has_value(old) && (!sighting_has_value(&new) || new.form == SEEN_WRITTEN))
+        return;
     new.novelty = (uint8_t)novelty_of(old, &new);
     /* A read of this transaction's own write stands or falls with it. */
-    new.is_own |= (old->is_own && is_in_force(memory, old->serial));
-    if (memory_is_protected(memory, old))
+    new.is_own |= (old->is_own && memory_is_in_force(memory, old->serial));
+    if (memory_is_protected(memory, old)) {
         new.locked_at = old->locked_at;
+        new.cover = old->cover;
+    }
     JournalEntry *entry = new.is_own ? journal_entry(memory, new.serial, old->is_own ? old->serial : 0) : NULL;
     if (entry) {
         entry->row = row;
@@ -252,11 +249,25 @@ size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting
     return row_size(count);
 }
 
-void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t serial)
+static bool stays_the_basis(const Memory *memory, const Sighting *old, const Sighting *new)
 {
-    Sighting *sighting = find_sighting(find_latest(memory, row), column);
-    if (sighting && !memory_is_protected(memory, sighting))
-        sighting->locked_at = serial;
+    return old->serial >= memory->transaction_start && old->serial > memory->rebased_at && old->is_selected &&
+           sighting_has_value(old) && !old->is_superseded && !memory_is_protected(memory, old) &&
+           !(new->locked_at &&has_same_value(old, new));
+}
+
+size_t memory_store_unless_seen(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count)
+{
+    if (!count)
+        return 0;
+    catch_up(memory);
+    MemoryRow *stored = make_room(memory, table, row, sightings, count);
+    FOR_EACH (sighting, sightings, count) {
+        Sighting *old = find_sighting(stored, sighting->column);
+        if (!stays_the_basis(memory, old, sighting))
+            replace(memory, row, old, *sighting);
+    }
+    return row_size(count);
 }
 
 void memory_withdraw(Memory *memory, uint64_t serial)
@@ -274,11 +285,11 @@ void memory_withdraw(Memory *memory, uint64_t serial)
     }
 }
 
-void memory_refute(Memory *memory, uint64_t row, uint64_t column)
+void memory_supersede(Memory *memory, uint64_t row)
 {
-    Sighting *sighting = find_sighting(find_latest(memory, row), column);
-    if (sighting)
-        sighting->is_refuted = true;
+    MemoryRow *stored = find_latest(memory, row);
+    for (size_t i = 0; stored && i < stored->count; i++)
+        stored->sightings[i].is_superseded = true;
 }
 
 void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial)
@@ -290,24 +301,29 @@ void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial)
     }
 }
 
-bool memory_is_protected(const Memory *memory, const Sighting *sighting)
-{
-    return is_in_force(memory, sighting->locked_at);
-}
-
 void memory_note_write(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, uint64_t serial)
 {
     ColumnNote *note = change_note(memory, table, column, serial);
+    if (note->written_at < memory->transaction_start)
+        note->earlier_written_at = note->written_at;
     if (kind != note->written_kind)
         note->otherwise_written_at = note->written_at;
     note->written_at = serial;
     note->written_kind = kind;
 }
 
-void memory_note_write_anywhere(Memory *memory, uint64_t serial)
+void memory_note_effects(Memory *memory, uint64_t serial)
 {
-    journal_note(memory, &memory->anywhere, serial, memory->anywhere.written_at);
-    memory->anywhere.written_at = serial;
+    memory->effects.from = memory->effects.from ? memory->effects.from : serial;
+}
+
+static void keep_effects(Memory *memory, Effects effects)
+{
+    Effects *past = memory->past_effects, oldest = past[MOST_EFFECTS - 1];
+    memmove(past + 1, past, (MOST_EFFECTS - 1) * sizeof *past);
+    past[0] = effects;
+    if (oldest.until)
+        past[MOST_EFFECTS - 1] = (Effects){.until = past[MOST_EFFECTS - 1].until};
 }
 
 static uint64_t written_by_other_key_at(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind)
@@ -318,58 +334,45 @@ static uint64_t written_by_other_key_at(const Memory *memory, uint64_t table, ui
     return kind == found->note.written_kind ? found->note.otherwise_written_at : found->note.written_at;
 }
 
-bool memory_may_have_written(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting)
-{
-    return memory->anywhere.written_at >= sighting->serial ||
-           written_by_other_key_at(memory, table, sighting->column, kind) > sighting->serial ||
-           written_by_other_key_at(memory, table, EVERY_COLUMN, kind) > sighting->serial;
-}
-
-bool memory_has_inserted(const Memory *memory, uint64_t table, uint64_t since)
-{
-    const MemoryNote *found = find_note(memory, table, INSERTED_ROWS);
-    return found && found->note.written_at > since;
-}
-
-void memory_note_outdated(Memory *memory, uint64_t table, uint64_t column, uint64_t serial)
-{
-    change_note(memory, table, column, serial)->outdated_at = serial;
-}
-
-bool memory_is_outdated(const Memory *memory, uint64_t table, const Sighting *sighting)
-{
-    const MemoryNote *found = find_note(memory, table, sighting->column);
-    return found && found->note.outdated_at > sighting->serial;
-}
-
-static bool has_kind(const Coverage *coverage, uint64_t kind)
-{
-    FOR_EACH (each, coverage->kinds, MOST_KINDS) {
-        if (*each == kind)
-            return kind != 0;
-    }
-    return false;
-}
-
-void memory_cover(Memory *memory, uint64_t table, uint64_t column, const Coverage *read)
-{
-    Coverage *coverage = &change_note(memory, table, column, read->serial)->coverage;
-    if (!is_in_force(memory, coverage->serial)) {
-        *coverage = *read;
-        return;
-    }
-    FOR_EACH (kind, coverage->kinds, MOST_KINDS)
-        *kind = has_kind(read, *kind) ? *kind : 0;
-    coverage->serial = read->serial;
-    coverage->is_listed &= read->is_listed;
-    coverage->is_broad |= read->is_broad;
-}
-
-const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind)
+static uint64_t earlier_write_at(const Memory *memory, uint64_t table, uint64_t column)
 {
     const MemoryNote *found = find_note(memory, table, column);
-    const Coverage *coverage = found ? &found->note.coverage : NULL;
-    return coverage && is_in_force(memory, coverage->serial) && !has_kind(coverage, kind) ? coverage : NULL;
+    return found ? found->note.earlier_written_at : 0;
+}
+
+OwnDoing memory_own_doing(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting)
+{
+    uint64_t written_at = MAX(written_by_other_key_at(memory, table, sighting->column, kind),
+                              written_by_other_key_at(memory, table, EVERY_COLUMN, kind));
+    OwnDoing doing = {.in_transaction = memory->effects.from != 0};
+    if (written_at > sighting->serial) {
+        doing.in_transaction = true;
+        doing.is_unknown = !memory_is_in_force(memory, written_at) ||
+                           MAX(earlier_write_at(memory, table, sighting->column),
+                               earlier_write_at(memory, table, EVERY_COLUMN)) > sighting->serial;
+    }
+    FOR_EACH (effects, memory->past_effects, MOST_EFFECTS) {
+        if (effects->from <= sighting->serial && sighting->serial <= effects->until) {
+            doing.is_unknown |= !effects->first_xid;
+            doing.from_xid = effects->first_xid;
+        }
+    }
+    return doing;
+}
+
+void memory_note_unlisted(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, Cover cover, uint64_t serial)
+{
+    uint64_t *at = &change_note(memory, table, column + kind, serial)->reads.at[cover];
+    *at = MAX(*at, serial);
+}
+
+UnlistedReads memory_unlisted_reads(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind)
+{
+    const MemoryNote *any = find_note(memory, table, column), *keyed = find_note(memory, table, column + kind);
+    UnlistedReads reads = any ? any->note.reads : (UnlistedReads){0};
+    for (size_t cover = 0; keyed && cover < COVER_COUNT; cover++)
+        reads.at[cover] = MAX(reads.at[cover], keyed->note.reads.at[cover]);
+    return reads;
 }
 
 static bool is_older(const MemoryRow *row, uint64_t time)
@@ -405,12 +408,24 @@ void memory_forget_all(Memory *memory)
     memory->is_journal_full = false;
 }
 
-static void take_back(Memory *memory, const JournalEntry *entry)
+/* Its locks are gone, but what was read was read. And a read up to `last` may have shown a write that is now undone. */
+static void take_back_note(ColumnNote *note, const ColumnNote *old, uint64_t last)
+{
+    UnlistedReads reads = old->reads;
+    for (size_t cover = 0; cover < COVER_COUNT; cover++)
+        if (note->reads.at[cover] != old->reads.at[cover] || cover == COVER_NONE)
+            reads.at[COVER_NONE] = MAX(reads.at[COVER_NONE], note->reads.at[cover]);
+    note->reads = reads;
+    if (note->written_at != old->written_at)
+        note->written_at = last;
+    if (note->otherwise_written_at != old->otherwise_written_at)
+        note->otherwise_written_at = last;
+}
+
+static void take_back(Memory *memory, const JournalEntry *entry, uint64_t last)
 {
     if (entry->note) {
-        uint64_t outdated_at = entry->note->outdated_at;
-        *entry->note = entry->old_note;
-        entry->note->outdated_at = outdated_at;
+        take_back_note(entry->note, &entry->old_note, last);
         return;
     }
     Sighting *sighting = find_sighting(find_row(memory, entry->row), entry->old_sighting.column);
@@ -427,8 +442,12 @@ void memory_roll_back(Memory *memory, uint64_t from, uint64_t to)
     const JournalEntry *entries = BUFFER_ITEMS(&memory->journal, JournalEntry);
     size_t count = BUFFER_COUNT(&memory->journal, JournalEntry);
     while (count && entries[count - 1].serial >= from)
-        take_back(memory, &entries[--count]);
+        take_back(memory, &entries[--count], to);
     memory->journal.length = count * sizeof *entries;
+    if (memory->effects.from)
+        keep_effects(memory, (Effects){.from = MAX(memory->effects.from, from), .until = to});
+    if (memory->effects.from >= from)
+        memory->effects = (Effects){0};
 
     const SerialRange *ranges = BUFFER_ITEMS(&memory->undone, SerialRange);
     count = BUFFER_COUNT(&memory->undone, SerialRange);
@@ -441,6 +460,9 @@ void memory_roll_back(Memory *memory, uint64_t from, uint64_t to)
 
 void memory_end_transaction(Memory *memory, uint64_t last_serial)
 {
+    if (memory->effects.from)
+        keep_effects(memory, (Effects){.until = last_serial, .first_xid = memory->effects.first_xid});
+    memory->effects = (Effects){0};
     memory->transaction_start = last_serial + 1;
     memory->savepoint = 0;
     memory->is_journal_full = false;

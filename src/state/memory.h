@@ -4,8 +4,8 @@
  * Statements are numbered in the order they are sent, and every fact here carries such a serial. "In this transaction"
  * and "since that savepoint" are comparisons of serials, so neither needs a pass over the rows.
  *
- * A row is stored once for each key that it was recognised by. A `kind` names such a key: the sum of its columns' ids,
- * or 0 for rows that could be any. */
+ * A row is stored once for each unique key that it was recognised by. A `kind` names such a key: the sum of its
+ * columns' ids, or 0 for rows that could be any. */
 #ifndef LOCKGATE_STATE_MEMORY_H
 #define LOCKGATE_STATE_MEMORY_H
 
@@ -15,22 +15,37 @@
 enum { MEMORY_BUDGET = 2 << 20, MOST_KINDS = 4 };
 
 /* Stand in for a column's id, to note something of whole rows. */
-enum { EVERY_COLUMN = 1, INSERTED_ROWS = 2 };
+enum { EVERY_COLUMN = 1, INSERTED_ROWS = 2, LOCKED_ROWS = 3, UNREAD_ROWS = 4 };
 
-/* The protected reads of one column in this transaction. */
-typedef struct {
-    uint64_t serial;            /* of the latest */
-    uint64_t kinds[MOST_KINDS]; /* the keys by which every row of every one of them is remembered */
-    bool is_listed;             /* the key of every row is kept, so that the server can compare them */
-    bool is_broad;              /* one of them was not by a unique key */
-} Coverage;
+/* What kept other writers off the rows of a read. */
+typedef enum {
+    COVER_NONE,
+    COVER_ROW_LOCKS, /* its own: the server can tell which rows those are */
+    COVER_TABLE,     /* a snapshot or a table lock */
+    COVER_CURSOR,    /* noted beside one of the two above: it was read through a cursor */
+    COVER_COUNT,
+} Cover;
 
+/* The latest reads of a column whose rows are not remembered one by one, as a serial for each Cover. */
 typedef struct {
-    uint64_t written_at, written_kind; /* this connection's latest write */
-    uint64_t otherwise_written_at;     /* and its latest by another kind of key */
-    uint64_t outdated_at;              /* a read showed rows that could not be remembered */
-    Coverage coverage;
-} ColumnNote;
+    uint64_t at[COVER_COUNT];
+} UnlistedReads;
+
+/* Writes that the wire does not show, by triggers and functions, in a transaction that has ended. They cast doubt on
+ * what was seen from `from` to `until`. */
+typedef struct {
+    uint64_t from, until;
+    uint32_t first_xid; /* no row that they wrote has an older xmin; 0: not known */
+} Effects;
+
+enum { MOST_EFFECTS = 4 };
+
+/* Whether a change to a value may be the connection's own doing. All zeroes: it is not. */
+typedef struct {
+    bool is_unknown;     /* it may, and the server cannot tell */
+    bool in_transaction; /* if this transaction wrote the row */
+    uint32_t from_xid;   /* if its xmin is this or newer */
+} OwnDoing;
 
 typedef struct {
     struct MemoryRow *rows;
@@ -39,8 +54,10 @@ typedef struct {
     size_t size;
     uint64_t transaction_start; /* serials below this are of earlier transactions */
     uint64_t savepoint;         /* the serial of the innermost one */
-    ColumnNote anywhere;        /* writes by triggers and functions */
-    Buffer journal;             /* how to take back this transaction's changes */
+    uint64_t rebased_at; /* the latest error, or lock of the client's own: reads before it are no longer the basis */
+    Effects effects;     /* of this transaction, if `from` is set */
+    Effects past_effects[MOST_EFFECTS]; /* the newest first; the last stands for all older ones too */
+    Buffer journal;                     /* how to take back this transaction's changes */
     bool is_journal_full;
     Buffer undone; /* the ranges of serials that ROLLBACK TO took back */
 } Memory;
@@ -51,28 +68,31 @@ static inline bool memory_has_rows(const Memory *memory)
 }
 
 const Sighting *memory_find(Memory *memory, uint64_t row, uint64_t column);
+/* Whether the statement is of this transaction, and has not been rolled back. */
+bool memory_is_in_force(const Memory *memory, uint64_t serial);
+static inline bool memory_is_protected(const Memory *memory, const Sighting *sighting)
+{
+    return memory_is_in_force(memory, sighting->locked_at);
+}
+
 /* Keeps whichever is newer, column by column. Gives the bytes that the row takes. */
 size_t memory_store(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);
-/* The row is locked now, and was found to hold the value seen. */
-void memory_protect(Memory *memory, uint64_t row, uint64_t column, uint64_t serial);
+/* The same, but an earlier plain read of this transaction stays: an ORM reads again, and keeps its old copy. */
+size_t memory_store_unless_seen(Memory *memory, uint64_t table, uint64_t row, const Sighting *sightings, size_t count);
 /* The statement failed after it had given rows, and drivers throw those away. */
 void memory_withdraw(Memory *memory, uint64_t serial);
-void memory_refute(Memory *memory, uint64_t row, uint64_t column);
+/* The connection has written the row. */
+void memory_supersede(Memory *memory, uint64_t row);
 void memory_forget_row(Memory *memory, uint64_t row, uint64_t serial);
-bool memory_is_protected(const Memory *memory, const Sighting *sighting);
 
 /* A write by one kind of key may have hit any row that is remembered by another. */
 void memory_note_write(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, uint64_t serial);
-void memory_note_write_anywhere(Memory *memory, uint64_t serial);
-bool memory_may_have_written(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting);
-/* Whether a write of INSERTED_ROWS was noted after this statement. */
-bool memory_has_inserted(const Memory *memory, uint64_t table, uint64_t since);
-void memory_note_outdated(Memory *memory, uint64_t table, uint64_t column, uint64_t serial);
-bool memory_is_outdated(const Memory *memory, uint64_t table, const Sighting *sighting);
+void memory_note_effects(Memory *memory, uint64_t serial);
+OwnDoing memory_own_doing(const Memory *memory, uint64_t table, uint64_t kind, const Sighting *sighting);
 
-void memory_cover(Memory *memory, uint64_t table, uint64_t column, const Coverage *read);
-/* This transaction's protected reads, if some of their rows cannot be looked up by this kind of key; else NULL. */
-const Coverage *memory_uncomparable_reads(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind);
+/* The read's rows are not remembered by this kind of key; with 0, by none. */
+void memory_note_unlisted(Memory *memory, uint64_t table, uint64_t column, uint64_t kind, Cover cover, uint64_t serial);
+UnlistedReads memory_unlisted_reads(const Memory *memory, uint64_t table, uint64_t column, uint64_t kind);
 
 /* Takes back the writes and locks of the statements `from` to `to`. What was read stays. */
 void memory_roll_back(Memory *memory, uint64_t from, uint64_t to);

@@ -18,7 +18,6 @@ typedef struct RecentBlock {
 typedef struct __attribute__((packed)) {
     uint64_t table, row, serial, time, shape;
     uint8_t count;
-    bool is_partial;
 } PackedRow;
 
 typedef struct __attribute__((packed)) {
@@ -59,8 +58,7 @@ void recent_add(RecentReads *recent, uint64_t table, uint64_t row, const Sightin
         size_t needed = sizeof(PackedRow) + part * (sizeof(PackedColumn) + SIGHTING_BYTES);
         if (!recent->newest || recent->room - recent->used < needed)
             add_block(recent, needed, sightings->time);
-        PackedRow packed = {
-            table, row, sightings->serial, sightings->time, sightings->shape, (uint8_t)part, sightings->is_partial};
+        PackedRow packed = {table, row, sightings->serial, sightings->time, sightings->shape, (uint8_t)part};
         put(recent, &packed, sizeof packed);
         FOR_EACH (sighting, sightings, part) {
             PackedColumn column = {sighting->column, sighting->form, sighting->length, sighting->is_digest};
@@ -96,7 +94,7 @@ static void visit_block(const char *bytes, size_t size, RecentVisitor *visit, vo
                                    .form = column->form,
                                    .length = column->length,
                                    .is_digest = column->is_digest,
-                                   .is_partial = row->is_partial};
+                                   .is_selected = true};
             memcpy(sighting->bytes, bytes + sizeof *column, column->length);
             bytes += sizeof *column + column->length;
         }

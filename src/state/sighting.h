@@ -28,16 +28,22 @@ typedef struct {
     uint64_t time;
     uint64_t shape;     /* of the statement */
     uint64_t locked_at; /* since when no other transaction can have changed it unnoticed; 0: never */
+    uint32_t version;   /* the row's xmin, where lockgate read the value itself, just ahead of the client; else 0 */
     uint8_t form;       /* a SeenForm */
     uint8_t length;
-    bool is_digest;    /* the value was long, and `bytes` is what sighting_digest() gives */
-    bool is_own;       /* it shows a write of this connection's */
-    bool follows_read; /* an own write that rested on a read */
-    bool is_refuted;   /* a write that rested on it was refused */
-    bool is_partial;   /* it is of some of the rows that a condition matches */
-    uint8_t novelty;   /* a Novelty */
+    bool is_digest;     /* the value was long, and `bytes` is what sighting_digest() gives */
+    bool is_own;        /* it shows a write of this connection's */
+    bool is_selected;   /* by a SELECT, and not by RETURNING or as the value written */
+    bool is_superseded; /* the connection has written the row since, so the next read replaces it as the basis */
+    uint8_t cover;      /* a Cover: how it is protected */
+    uint8_t novelty;    /* a Novelty */
     char bytes[SIGHTING_BYTES];
 } Sighting;
+
+static inline bool sighting_has_value(const Sighting *sighting)
+{
+    return sighting->form != SEEN_NO_VALUE;
+}
 
 /* Sets the form and bytes from a result field. */
 void sighting_set_value(Sighting *sighting, Value field);

@@ -117,12 +117,12 @@ static void name_holder(Holder *holder, Locks *locks, uint64_t what)
     pthread_mutex_unlock(&locks->mutex);
 }
 
-static void list_waiting(Waits *waits)
+static void list_waiting(Waits *waits, uint64_t database)
 {
     buffer_clear(&waits->waiting);
     for (Locks *other = waits->known; other; other = other->next) {
         Reached waiting = {.locks = other};
-        if (atomic_load(&other->is_followed) && atomic_load(&other->is_waiting))
+        if (other->database == database && atomic_load(&other->is_followed) && atomic_load(&other->is_waiting))
             BUFFER_PUSH(&waits->waiting, waiting);
     }
 }
@@ -133,7 +133,7 @@ static Holder find_cycle(Waits *waits, Locks *asker, const LockRequest *requests
     Holder holder = {0};
     Buffer found = {0};
     asker->visit = ++waits->visit;
-    list_waiting(waits);
+    list_waiting(waits, asker->database);
     reach_blockers(waits, requests, count < MOST_FOLLOWED ? count : MOST_FOLLOWED, NULL, &found);
     for (size_t next = 0; !holder.session && next < BUFFER_COUNT(&found, Reached); next++) {
         Reached reached = BUFFER_ITEMS(&found, Reached)[next];
@@ -201,7 +201,8 @@ Holder waits_find_holder(Waits *waits, const Locks *locks, const LockRequest *re
     Holder holder = {0};
     pthread_mutex_lock(&waits->mutex);
     for (Locks *other = waits->known; other && !holder.session; other = other->next) {
-        const LockRequest *blocked = other == locks ? NULL : find_blocked(other, requests, count);
+        bool is_neighbour = other != locks && other->database == locks->database;
+        const LockRequest *blocked = is_neighbour ? find_blocked(other, requests, count) : NULL;
         if (blocked)
             name_holder(&holder, other, blocked->what);
     }

@@ -1,4 +1,4 @@
-/* Who waits for whom, over all the sessions of this process.
+/* Who waits for whom, among the sessions of one database. Databases may share a Waits, but never an edge.
  *
  * The graph is not stored. It is read from the sessions' own Locks, which bounds its memory by theirs.
  *

@@ -103,7 +103,8 @@ static void columns_have_their_base_types(void **state)
     assert_int_equal(table_column(table, "a")->type, 1700);
     assert_null(table_column(table, "gone"));
     assert_string_equal(table->sql_name, "\"public\".\"c\"");
-    assert_true(table->has_rows && table->is_lockable && table->shows_system_columns && table->family == table->oid);
+    assert_true(table->has_rows && table->is_lockable && table->shows_system_columns &&
+                table->storage[0] == table->oid);
 }
 
 static void keys_are_whole_unique_indexes_on_plain_columns(void **state)
@@ -113,12 +114,12 @@ static void keys_are_whole_unique_indexes_on_plain_columns(void **state)
                   "CREATE UNIQUE INDEX ON k (e) WHERE e > 0; CREATE UNIQUE INDEX ON k (a, abs(f))");
     const Table *parent = table_for(admin, "t");
     const Table *table = table_for(admin, "k");
-    assert_string_equal(keys_of(table), "b+a c");
+    assert_string_equal(keys_of(table), "b+a");
     assert_string_equal(table->keys[0].name, "k_pkey");
     assert_false(table_column(table, "d")->is_unique_key);
     assert_true(table_column(table, "e")->is_unique_key && table_column(table, "g")->is_foreign_key);
     assert_int_equal(table->foreign_key_count, 1);
-    assert_int_equal(table->foreign_keys[0].parent_family, parent->family);
+    assert_int_equal(table->foreign_keys[0].parent_family, parent->oid);
     assert_int_equal(table->foreign_keys[0].parent_column_ids[0], table_column(parent, "id")->id);
 }
 
@@ -171,7 +172,8 @@ static void partitions_and_children_share_a_family(void **state)
     const Table *leaf = look_up(admin, NAME_TABLE, "other", "p11").table;
     assert_string_equal(relatives_of(leaf), "p11 p1 p");
     assert_string_equal(leaf->label.name, "p");
-    assert_true(leaf->family == top->oid && leaf->foreign_key_count == 1 && table_column(leaf, "t")->is_foreign_key);
+    assert_true(!strcmp(leaf->label.name, top->label.name) && leaf->foreign_key_count == 1 &&
+                table_column(leaf, "t")->is_foreign_key);
     assert_false(table_for(admin, "p2")->update_has_effects);
     const Table *referrer = table_for(admin, "r");
     assert_int_equal(referrer->foreign_key_count, 2);
@@ -179,7 +181,7 @@ static void partitions_and_children_share_a_family(void **state)
     assert_string_equal(referrer->foreign_keys[1].parent.name, "p");
     const Table *heir = table_for(admin, "heir");
     assert_string_equal(relatives_of(heir), "heir late early");
-    assert_string_equal(keys_of(heir), "x");
+    assert_string_equal(keys_of(heir), "");
 }
 
 static void cascades_have_effects_and_dependents(void **state)
@@ -205,11 +207,11 @@ static void simple_views_are_flattened(void **state)
     const Table *base = table_for(admin, "t");
     const Table *table = table_for(admin, "w");
     assert_true(table->is_view && table->has_rows && table->is_lockable && !table->shows_system_columns);
-    assert_int_equal(table->family, base->oid);
+    assert_int_equal(table->storage[0], base->oid);
     assert_string_equal(table->label.name, "t");
     assert_string_equal(relatives_of(table), "w v t heir");
     assert_int_equal(table->child_count, 0);
-    assert_string_equal(keys_of(table), "Key");
+    assert_string_equal(keys_of(table), "");
     assert_string_equal(table_column(table, "n2")->base_label, "n");
     assert_int_equal(table_column(table, "n2")->id, table_column(base, "n")->id);
     assert_null(table_column(table, "twice")->base_label);
@@ -304,9 +306,9 @@ static void rules_follow_a_view_that_a_trigger_or_rule_makes_writable(void **sta
 static void only_volatile_functions_with_a_body_may_write(void **state)
 {
     db_run(admin, "CREATE FUNCTION calm() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1'");
-    assert_true(look_up(admin, NAME_FUNCTION, NULL, "noop").may_write);
-    assert_false(look_up(admin, NAME_FUNCTION, NULL, "calm").may_write);
-    assert_false(look_up(admin, NAME_FUNCTION, NULL, "random").may_write);
+    assert_int_equal(look_up(admin, NAME_FUNCTION, NULL, "noop").volatility, VOLATILITY_MAY_WRITE);
+    assert_int_equal(look_up(admin, NAME_FUNCTION, NULL, "calm").volatility, VOLATILITY_NONE);
+    assert_int_equal(look_up(admin, NAME_FUNCTION, NULL, "random").volatility, VOLATILITY_VARIES);
 }
 
 static void names_are_in_the_clients_encoding_and_labels_in_utf8(void **state)

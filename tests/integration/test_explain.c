@@ -75,8 +75,8 @@ static void each_statement_gets_its_line_reason_and_prelude(void **state)
                        "BEGIN;\r\n\r\nUPDATE products SET stock = stock - 1 WHERE id IN (2, 1);\r\n"
                        "UPDATE accounts SET balance = 0 /* \033[2J */ WHERE id = 1;\r\nDELETE FROM ledger;\r\n");
     assert_contains(out, "line 3: UPDATE products SET stock = stock - 1 WHERE id IN (2, 1)\n  verdict  sort\n");
-    assert_contains(out, "public.products.stock is guarded: the new value is computed from the current one");
-    assert_contains(out, "ORDER BY \"id\" FOR NO KEY UPDATE");
+    assert_contains(out, "public.products.stock is guarded: the new value is decided in the server");
+    assert_contains(out, "ORDER BY \"products\".\"id\" FOR NO KEY UPDATE");
     assert_contains(out,
                     "refuse (LG003)\n  reason   lockgate: lock_order: public.accounts is locked after public.products");
     assert_contains(out, "line 5: DELETE FROM ledger\n  verdict  refuse (LG004)");

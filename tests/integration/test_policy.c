@@ -151,7 +151,7 @@ static void assert_error_says(const char *rule, const char *column, const char *
 
 static void errors_name_the_rule_the_place_and_the_cure(void **state)
 {
-    start("tables: {items: {guard: [price], version: qty}}\nlock_order: {on_violation: reject}");
+    start("tables: {items: {guard: [price], version: qty}}\nlock_order: {tables: [items], on_violation: reject}");
     assert_string_equal(race(), "error 40001");
     assert_error_says("stale_write", "qty", "FOR UPDATE");
     assert_sqlstate(first, "UPDATE items SET price = 1, qty = qty + 1 WHERE id = 2", "LG001");
@@ -160,7 +160,7 @@ static void errors_name_the_rule_the_place_and_the_cure(void **state)
     assert_error_says("version_check", "price", "qty = qty + 1");
     assert_sqlstate(first, "SELECT * FROM items FOR UPDATE", "LG002");
     assert_error_says("lock_outside_transaction", "", "BEGIN");
-    assert_sqlstate(first, "DO 'BEGIN DELETE FROM items; END'", "LG006");
+    assert_sqlstate(first, "DO 'BEGIN UPDATE items SET price = 1; END'", "LG006");
     assert_error_says("unreadable", "", "plain statement");
     assert_sqlstate(first, "BEGIN; DELETE FROM items WHERE id = 2; DELETE FROM items WHERE id = 1", "LG003");
     assert_error_says("lock_order", "", "ORDER BY");
@@ -200,7 +200,7 @@ static void a_write_that_comes_both_with_and_without_a_read_is_on_record(void **
 
 static void lock_order_outlasts_any_number_of_savepoints_and_empty_updates(void **state)
 {
-    start(GUARDED "lock_order: {on_violation: reject}");
+    start(GUARDED "lock_order: {tables: [items], on_violation: reject}");
     db_run(first, "BEGIN");
     for (int id = 2; id < 300; id++) {
         db_run(first, "DELETE FROM items WHERE id = 99999");

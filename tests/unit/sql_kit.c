@@ -7,8 +7,6 @@ typedef struct {
     const Statement *statement;
 } Printer;
 
-static const char *const ASSIGNMENT_KINDS[] = {"unchanged", "relative", "subquery", "overwrite"};
-
 bool sql_read(Script *script, ShapeCache *cache, Text text, Dialect dialect)
 {
     ScriptResult result = script_read(script, cache, text, dialect);
@@ -29,13 +27,28 @@ static void append_slot(Buffer *out, const Statement *statement, uint32_t index)
     }
 }
 
+static void append_clause(Buffer *out, const Statement *statement, const char *label, Clause clause)
+{
+    buffer_append_string(out, clause.is_there ? label : "");
+    buffer_append_text(out, clause.before);
+    if (!clause.slot_count)
+        return;
+    Slot last = statement->slots[clause.first_slot + clause.slot_count - 1];
+    Constant from = statement->constants[statement->slots[clause.first_slot].first];
+    Constant to = statement->constants[last.first + (last.count - 1) * last.stride];
+    buffer_append_text(out, text_slice(statement->text, from.offset, to.offset + to.length));
+    buffer_append_text(out, clause.after);
+}
+
 void sql_append_filter(Buffer *out, const Statement *statement, const Access *access)
 {
-    FOR_EACH (fragment, access->filter, access->filter_count) {
-        buffer_append_text(out, fragment->text);
-        if (fragment->has_slot)
-            append_slot(out, statement, fragment->slot);
-    }
+    const Filter *filter = access->filter;
+    if (!filter)
+        return;
+    append_clause(out, statement, "", filter->where);
+    append_clause(out, statement, " |and ", filter->condition);
+    append_clause(out, statement, filter->from_has_table ? " |from " : " |joins ", filter->from);
+    append_clause(out, statement, " |with ", filter->with);
 }
 
 static void put(const Printer *printer, const char *string)
@@ -61,6 +74,8 @@ static void put_operands(const Printer *printer, const Operand *operands, size_t
             put(printer, operand->word);
         else
             put(printer, operand->kind == OPERAND_NULL ? "NULL" : "?");
+        if (operand->cast)
+            buffer_printf(printer->out, "::%s", operand->cast);
     }
 }
 
@@ -102,6 +117,9 @@ static void put_access_flags(const Printer *printer, const Access *access)
     put_if(printer, access->never_waits, "nowait");
     put_if(printer, access->is_limited, "limited");
     put_if(printer, access->is_outer_nullable, "nullable");
+    put_if(printer, access->is_summarised, "summarised");
+    if (access->order)
+        buffer_printf(printer->out, " order(%s%s)", access->order, access->is_descending ? " desc" : "");
 }
 
 static void put_access(const Printer *printer, const Access *access)
@@ -118,17 +136,15 @@ static void put_access(const Printer *printer, const Access *access)
     put_names(printer, "conflict", access->conflict_columns);
     if (access->conflict_constraint)
         buffer_printf(printer->out, " constraint(%s)", access->conflict_constraint);
-    FOR_EACH (assignment, access->assignments, access->assignment_count) {
-        buffer_printf(printer->out, " %s:%s", assignment->column, ASSIGNMENT_KINDS[assignment->kind]);
-        put(printer, assignment->value.kind ? "=" : "");
-        put_operands(printer, &assignment->value, assignment->value.kind != OPERAND_UNKNOWN);
-    }
+    FOR_EACH (assignment, access->assignments, access->assignment_count)
+        buffer_printf(printer->out, " sets(%s)", assignment->column);
     put_names(printer, "returns", access->returned);
     put_names(printer, "tests", access->tested);
-    put_names(printer, "equal", access->tested_equal);
-    put_if(printer, access->has_filter, "filter{");
+    put_names(printer, "equal", access->compared);
+    put_names(printer, "moves", access->moved);
+    put_if(printer, access->filter, "filter{");
     sql_append_filter(printer->out, printer->statement, access);
-    put(printer, access->has_filter ? "}" : "");
+    put(printer, access->filter ? "}" : "");
 }
 
 static void put_source(const Printer *printer, const char *before, ColumnSource source)
@@ -234,13 +250,6 @@ static void put_facts(const Printer *printer, const Facts *facts)
 void sql_describe(Buffer *out, const Statement *statement)
 {
     put_facts(&(Printer){out, statement}, statement->shape->facts);
-}
-
-void sql_describe_assignments(Buffer *out, const Statement *statement)
-{
-    const Access *access = statement->shape->facts->accesses;
-    for (size_t index = 0; access && index < access->assignment_count; index++)
-        buffer_printf(out, "%s%s", index ? " " : "", ASSIGNMENT_KINDS[access->assignments[index].kind]);
 }
 
 void sql_describe_shape(Buffer *out, const Statement *statement)

@@ -7,8 +7,6 @@
 /* Parts are set off by " | ": the statement's own facts, then each access, then the outputs. An operand is shown as the
  * constants that it stands for. */
 void sql_describe(Buffer *out, const Statement *statement);
-/* The kind of each assignment of the first access. */
-void sql_describe_assignments(Buffer *out, const Statement *statement);
 void sql_describe_shape(Buffer *out, const Statement *statement);
 /* The statement's part of the text, in <>. */
 void sql_describe_text(Buffer *out, const Statement *statement);

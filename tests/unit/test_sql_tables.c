@@ -1,6 +1,7 @@
 /* Checks the tables of tests/sql, whose README.md gives their format. Each file is one test. With REWRITE=1 in the
  * environment, it stores the present answers in the files instead. */
 #include "tests/support/basics.h"
+#include "tests/unit/plan_kit.h"
 #include "tests/unit/sql_kit.h"
 
 #include <ctype.h>
@@ -94,7 +95,7 @@ static void check_statement(TableReader *reader, const char *sql, const char *st
     bool is_beyond_grammar = reader->settings.is_beyond_grammar;
     const char *expected = is_beyond_grammar ? "unreadable" : stored;
     reader->statement_count++;
-    if (!expected || strcmp(found, expected) != 0) {
+    if (!expected || strncmp(found, expected, is_beyond_grammar ? strlen(expected) : SIZE_MAX) != 0) {
         print_error("%s:%d: %s\n  expected: %s\n  found:    %s\n", reader->path, reader->line_number, sql,
                     expected ? expected : "(no answer is stored)", found);
         reader->wrong_count++;

@@ -36,6 +36,8 @@ static void each_value_has_one_spelling(void **state)
         {TYPE_INTEGER, " +008 ", "8"},
         {TYPE_INTEGER, "8.00", "8"},
         {TYPE_INTEGER, "-0", "0"},
+        {TYPE_INTEGER, "0x1F", "31"},
+        {TYPE_INTEGER, "-1_000", "-1000"},
         {TYPE_INTEGER, "8.5", "unknown"},
         {TYPE_INTEGER, "9223372036854775808", "unknown"},
         {TYPE_INTEGER, "1; DROP", "unknown"},
@@ -73,8 +75,7 @@ static void keys_sort_as_their_type_does_or_not_at_all(void **state)
         }
     }
     assert_int_equal(order((Column){.type_class = TYPE_TEXT, .sorts_bytewise = true}, "a", "B"), ORDER_AFTER);
-    assert_int_equal(order((Column){.type_class = TYPE_TEXT}, "a", "B"), ORDER_BEFORE);
-    assert_int_equal(order((Column){.type_class = TYPE_TEXT}, "a-c", "ab"), ORDER_UNKNOWN);
+    assert_int_equal(order((Column){.type_class = TYPE_TEXT}, "a", "b"), ORDER_UNKNOWN);
     assert_int_equal(order((Column){.type_class = TYPE_ENUM}, "a", "b"), ORDER_UNKNOWN);
 }
 
@@ -125,16 +126,13 @@ static void memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count
 {
     enum { ROWS = 50000 };
     Memory memory = {0};
-    memory_cover(&memory, TABLE, COLUMN, &(Coverage){.serial = 1, .kinds = {KEY}, .is_listed = true});
-    assert_null(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY));
+
     for (uint64_t row = 1; row <= ROWS; row++)
-        see(&memory, row, "1", (Sighting){.serial = 1, .locked_at = 1});
+        see(&memory, row, "1", (Sighting){.serial = 1, .locked_at = 1, .cover = COVER_ROW_LOCKS});
     assert_in_range(memory.size, 1, MEMORY_BUDGET);
     assert_string_equal(seen(&memory, 1), "nothing");
     assert_string_equal(seen(&memory, ROWS), "1");
-    assert_false(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY)->is_listed);
-    memory_end_transaction(&memory, 1);
-    assert_null(memory_uncomparable_reads(&memory, TABLE, COLUMN, KEY));
+    assert_int_equal(memory_unlisted_reads(&memory, TABLE, COLUMN, KEY).at[COVER_ROW_LOCKS], 1);
     memory_free(&memory);
 }
 
@@ -172,10 +170,16 @@ static void a_write_casts_doubt_only_on_rows_known_by_another_key(void **state)
     Memory memory = {0};
     const Sighting read = {.column = COLUMN, .serial = 1};
     memory_note_write(&memory, TABLE, COLUMN, KEY, 2);
-    assert_false(memory_may_have_written(&memory, TABLE, KEY, &read));
-    assert_true(memory_may_have_written(&memory, TABLE, OTHER_KEY, &read));
-    memory_note_write_anywhere(&memory, 3);
-    assert_true(memory_may_have_written(&memory, TABLE, KEY, &read));
+    assert_false(memory_own_doing(&memory, TABLE, KEY, &read).in_transaction);
+    assert_true(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).in_transaction);
+    assert_false(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).is_unknown);
+    memory_note_effects(&memory, 3);
+    memory.effects.first_xid = 900;
+    assert_true(memory_own_doing(&memory, TABLE, KEY, &read).in_transaction);
+    memory_end_transaction(&memory, 3);
+    assert_true(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).is_unknown);
+    assert_false(memory_own_doing(&memory, TABLE, KEY, &read).is_unknown);
+    assert_int_equal(memory_own_doing(&memory, TABLE, KEY, &read).from_xid, 900);
     memory_free(&memory);
 }
 
@@ -192,9 +196,9 @@ static void only_a_conflicting_strengthening_is_an_upgrade(void **state)
 static void a_rollback_frees_just_the_modes_taken_since(void **state)
 {
     Locks locks;
-    locks_init(&locks, 1);
-    locks_hold(&locks, (LockRequest){ROW, LOCK_KEY_SHARE}, 1, shape);
-    locks_hold(&locks, (LockRequest){ROW, LOCK_UPDATE}, 3, shape);
+    locks_init(&locks, 1, 1);
+    locks_hold(&locks, (LockRequest){ROW, .mode = LOCK_KEY_SHARE}, 1, shape);
+    locks_hold(&locks, (LockRequest){ROW, .mode = LOCK_UPDATE}, 3, shape);
     assert_true(lock_was_held_by(locks_find(&locks, ROW), 3));
     assert_false(lock_was_held_by(locks_find(&locks, ROW), 2));
     locks_release_from(&locks, 2);
@@ -209,19 +213,21 @@ static void only_the_request_that_closes_a_cycle_is_stopped(void **state)
     Locks locks[SESSIONS];
     waits_init(&waits);
     for (uint64_t i = 0; i < SESSIONS; i++) {
-        locks_init(&locks[i], i + 1);
+        locks_init(&locks[i], i + 1, 1);
         waits_introduce(&waits, &locks[i]);
-        locks_hold(&locks[i], (LockRequest){ROW + i, LOCK_NO_KEY_UPDATE}, 1, shape);
+        locks_hold(&locks[i], (LockRequest){ROW + i, .mode = LOCK_NO_KEY_UPDATE}, 1, shape);
     }
     for (uint64_t i = 0; i + 1 < SESSIONS; i++)
         assert_int_equal(
-            waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, LOCK_UPDATE}, 1, 2, shape, true).session, 0);
+            waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, .mode = LOCK_UPDATE}, 1, 2, shape, true).session,
+            0);
     assert_int_equal(waits.visit, 0); /* requests in order made no search */
     Locks *last = &locks[SESSIONS - 1];
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 2, shape, false).session, 1);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_KEY_SHARE}, 1, 2, shape, false).session, 0);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 2, shape, false).session, 1);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_KEY_SHARE}, 1, 2, shape, false).session,
+                     0);
     locks_stop_waiting(&locks[2], 2);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, LOCK_SHARE}, 1, 3, shape, false).session, 0);
+    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 3, shape, false).session, 0);
     for (size_t i = 0; i < SESSIONS; i++) {
         waits_forget(&waits, &locks[i]);
         locks_free(&locks[i]);
@@ -244,11 +250,11 @@ static void a_rare_write_with_no_read_does_not_mark_a_pool(void **state)
     Habits *habits = ALLOC(Habits);
     for (int i = 0; i < 1000; i++) {
         habits_count_write(habits, KEY, i % 50 != 0);
-        assert_false(habits_is_pooled(habits, KEY));
+        assert_int_not_equal(habits_pooling(habits, KEY), POOLING_OFTEN);
     }
     for (int i = 0; i < 3; i++)
         habits_count_write(habits, KEY, false);
-    assert_true(habits_is_pooled(habits, KEY));
+    assert_int_equal(habits_pooling(habits, KEY), POOLING_OFTEN);
     free(habits);
 }
 

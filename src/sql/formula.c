@@ -1,0 +1,222 @@
+/* From an assigned expression to its Formula. */
+#include "sql/analysis.h"
+
+typedef struct {
+    Analysis *analysis;
+    Level *level;
+    const Target *target;
+    const char *column; /* that is assigned */
+} FormulaReader;
+
+/* Where a value comes from. */
+typedef struct {
+    const char *own; /* a column of the row being written: the assigned one, if it is among them */
+    uint64_t accesses;
+    bool reads_tables;
+} Origin;
+
+static bool is_of_target(const Target *target, const Column *value)
+{
+    return value->relation == target->relation && value->name;
+}
+
+/* A bare name that the target has is the target's, or else it would be ambiguous. */
+static const char *exact_column(const Target *target, const Column *value)
+{
+    if (value->is_guess)
+        value = value->sources.items[0];
+    return is_of_target(target, value) ? value->name : NULL;
+}
+
+static void trace(const FormulaReader *reader, Column *value, size_t visit, Origin *origin)
+{
+    if (value->visit == visit || !analysis_spend(reader->analysis, 1))
+        return;
+    value->visit = visit;
+    const Target *table = value->relation ? value->relation->target : NULL;
+    if (is_of_target(reader->target, value)) {
+        if (!origin->own || strcmp(value->name, reader->column) == 0)
+            origin->own = value->name;
+    } else if (table && table != reader->target) {
+        origin->accesses |= table->index < MOST_SOURCES ? UINT64_C(1) << table->index : UINT64_MAX;
+    }
+    origin->reads_tables |= value->reads_tables;
+    FOR_EACH_IN (Column, source, value->sources)
+        trace(reader, source, visit, origin);
+}
+
+static Formula made_of(Analysis *analysis, FormulaKind kind, const Formula *parts, size_t count)
+{
+    return (Formula){kind, .parts = arena_copy(analysis->kept, parts, count * sizeof *parts), .count = count};
+}
+
+static Formula made_of_two(Analysis *analysis, FormulaKind kind, Formula left, Formula right)
+{
+    return made_of(analysis, kind, (Formula[]){left, right}, 2);
+}
+
+static Formula negated(Analysis *analysis, Formula test)
+{
+    return made_of(analysis, FORMULA_NOT, &test, 1);
+}
+
+/* The constant that a column of a one-row VALUES holds. */
+static Operand listed_operand(const Column *value)
+{
+    if (value->is_guess)
+        value = value->sources.items[value->sources.count - 1];
+    if (!value->is_listed || !value->relation)
+        return (Operand){0};
+    FOR_EACH_IN (const Tuples, tuples, value->relation->level->tuples)
+        for (size_t index = 0; tuples->origin == value->relation && tuples->height == 1 && index < tuples->width;
+             index++)
+            if (tuples->columns[index] == value)
+                return tuples->operands[index];
+    return (Operand){0};
+}
+
+static bool is_offered(const Column *value)
+{
+    const Relation *relation = value->relation;
+    return relation && !relation->target && !relation->inner && relation->name && value->name &&
+           strcmp(relation->name, "excluded") == 0;
+}
+
+Formula formula_of_value(Analysis *analysis, const Target *target, const char *column, Column *value)
+{
+    if (is_offered(value))
+        return (Formula){FORMULA_OFFERED, .column = analysis_keep_name(analysis, value->name)};
+    Origin origin = {0};
+    trace(&(FormulaReader){analysis, NULL, target, column}, value, ++analysis->visit, &origin);
+    Formula other = {FORMULA_GIVEN, .operand = listed_operand(value)};
+    if (origin.accesses || origin.reads_tables)
+        other = (Formula){FORMULA_TABLES, .accesses = origin.accesses};
+    bool is_exact = exact_column(target, value) != NULL;
+    /* A subquery that only looks its rows up by a column of this one is no function of that column. */
+    if (!origin.own || (!is_exact && other.kind == FORMULA_TABLES && strcmp(origin.own, column) != 0))
+        return other;
+    Formula own = made_of(analysis, FORMULA_COLUMN, &other, 1);
+    own.column = analysis_keep_name(analysis, origin.own);
+    return is_exact ? own : made_of(analysis, FORMULA_CALL, &own, 1);
+}
+
+const char *formula_column(Analysis *analysis, Level *level, const Target *target, Node *expression)
+{
+    Node *plain = operand_strip_casts(expression);
+    return node_has(plain, "ColumnRef") ? exact_column(target, expression_read(analysis, level, plain)) : NULL;
+}
+
+Formula formula_either(Analysis *analysis, Formula first, Formula second)
+{
+    return made_of(analysis, FORMULA_CASE, (Formula[]){{.kind = FORMULA_GIVEN}, first, second}, 3);
+}
+
+static Formula read_part(const FormulaReader *reader, Node *expression);
+
+static Formula read_parts(const FormulaReader *reader, FormulaKind kind, Node *expressions)
+{
+    Formula *parts = ARENA_NEW(reader->analysis->kept, Formula, json_array_size(expressions));
+    FOR_EACH_NODE (expression, expressions)
+        parts[expression_index] = read_part(reader, expression);
+    return (Formula){kind, .parts = parts, .count = json_array_size(expressions)};
+}
+
+static Formula read_case(const FormulaReader *reader, const Node *choice)
+{
+    Analysis *analysis = reader->analysis;
+    Node *subject = node_get(choice, "arg"), *arms = node_get(choice, "args");
+    Formula compared = subject ? read_part(reader, subject) : (Formula){0};
+    Formula *parts = ARENA_NEW(analysis->kept, Formula, 2 * json_array_size(arms) + 1);
+    size_t count = 0;
+    FOR_EACH_NODE (arm, arms) {
+        Formula test = read_part(reader, node_get(node_inside(arm), "expr"));
+        parts[count++] = subject ? made_of_two(analysis, FORMULA_EQUAL, compared, test) : test;
+        parts[count++] = read_part(reader, node_get(node_inside(arm), "result"));
+    }
+    if (node_has(choice, "defresult"))
+        parts[count++] = read_part(reader, node_get(choice, "defresult"));
+    return (Formula){FORMULA_CASE, .parts = parts, .count = count};
+}
+
+static Formula read_operator(const FormulaReader *reader, const Node *operation)
+{
+    static const struct {
+        const char *sign;
+        FormulaKind kind;
+        bool swaps, negates;
+    } OPERATORS[] = {
+        {"+", .kind = FORMULA_ADD},
+        {"-", .kind = FORMULA_SUBTRACT},
+        {"=", .kind = FORMULA_EQUAL},
+        {"<>", FORMULA_EQUAL, .negates = true},
+        {"<", .kind = FORMULA_LESS},
+        {">", FORMULA_LESS, .swaps = true},
+        {">=", FORMULA_LESS, .negates = true},
+        {"<=", FORMULA_LESS, .swaps = true, .negates = true},
+    };
+    Analysis *analysis = reader->analysis;
+    Node *right_node = node_get(operation, "rexpr");
+    bool is_one_item = node_is(operation, "kind", "AEXPR_IN") && json_array_size(node_items(right_node)) == 1;
+    Formula left = read_part(reader, node_get(operation, "lexpr"));
+    Formula right = read_part(reader, is_one_item ? json_array_get(node_items(right_node), 0) : right_node);
+    if (node_is(operation, "kind", "AEXPR_NULLIF"))
+        return made_of_two(analysis, FORMULA_NULLIF, left, right);
+    bool is_plain = is_one_item || node_is(operation, "kind", "AEXPR_OP");
+    FOR_EACH (known, OPERATORS, COUNT_OF(OPERATORS)) {
+        if (!is_plain || strcmp(known->sign, expression_operator(node_get(operation, "name"))) != 0)
+            continue;
+        Formula formula = made_of_two(analysis, known->kind, known->swaps ? right : left, known->swaps ? left : right);
+        return known->negates ? negated(analysis, formula) : formula;
+    }
+    return made_of_two(analysis, FORMULA_CALL, left, right);
+}
+
+static Formula read_value(const FormulaReader *reader, Node *expression)
+{
+    Column *value = expression_read(reader->analysis, reader->level, expression);
+    const char *own = exact_column(reader->target, value);
+    if (!own || strcmp(own, reader->column) != 0)
+        column_mark(reader->analysis, value, USE_MOVED);
+    return formula_of_value(reader->analysis, reader->target, reader->column, value);
+}
+
+static Formula read_plain(const FormulaReader *reader, Node *plain)
+{
+    Node *node = node_inside(plain), *arguments = node_get(node, "args");
+    if (node_has(plain, "CaseExpr"))
+        return read_case(reader, node);
+    if (node_has(plain, "A_Expr"))
+        return read_operator(reader, node);
+    if (node_has(plain, "CoalesceExpr"))
+        return read_parts(reader, FORMULA_COALESCE, arguments);
+    if (node_has(plain, "MinMaxExpr"))
+        return read_parts(reader, FORMULA_EXTREME, arguments);
+    if (node_has(plain, "BoolExpr"))
+        return read_parts(reader, node_is(node, "boolop", "NOT_EXPR") ? FORMULA_NOT : FORMULA_CALL, arguments);
+    if (node_has(plain, "SQLValueFunction"))
+        return (Formula){.kind = FORMULA_SERVER};
+    if (node_has(plain, "FuncCall")) {
+        expression_note_call(reader->analysis, reader->level, node);
+        return read_parts(reader, expression_is_made_by_server(node) ? FORMULA_SERVER : FORMULA_CALL, arguments);
+    }
+    if (!node_has(plain, "NullTest"))
+        return read_value(reader, plain);
+    Formula tested = read_part(reader, node_get(node, "arg"));
+    Formula test = made_of(reader->analysis, FORMULA_IS_NULL, &tested, 1);
+    return node_is(node, "nulltesttype", "IS_NULL") ? test : negated(reader->analysis, test);
+}
+
+static Formula read_part(const FormulaReader *reader, Node *expression)
+{
+    Formula formula = {FORMULA_GIVEN, .operand = operand_read(reader->analysis, expression)};
+    if (!expression || formula.operand.kind != OPERAND_UNKNOWN || !analysis_spend(reader->analysis, 1))
+        return formula;
+    formula = read_plain(reader, operand_strip_casts(expression));
+    formula.operand.cast = operand_cast(reader->analysis, expression, formula.operand.cast);
+    return formula;
+}
+
+Formula formula_read(Analysis *analysis, Level *level, const Target *target, const char *column, Node *expression)
+{
+    return read_part(&(FormulaReader){analysis, level, target, column}, expression);
+}
