@@ -10,7 +10,9 @@ static const long TICKETS_EACH = 1000000000;
 void bank_create_tables(PGconn *admin)
 {
     db_run(admin, "CREATE TABLE accounts (id bigint PRIMARY KEY, number bigint UNIQUE, balance bigint NOT NULL,"
-                  "                       version bigint NOT NULL DEFAULT 0, note text);"
+                  "                       version bigint NOT NULL DEFAULT 0, note text,"
+                  "                       holder bigint, region bigint, slot bigint, UNIQUE (region, slot));"
+                  "CREATE TABLE cards (id bigint PRIMARY KEY, account bigint);"
                   "CREATE VIEW holdings AS SELECT id AS holder, balance AS funds FROM accounts;"
                   "CREATE TABLE journal (ticket bigint PRIMARY KEY);"
                   "CREATE FUNCTION trip() RETURNS trigger LANGUAGE plpgsql AS"
@@ -46,6 +48,8 @@ static void *work(void *argument)
     Desk *desk = argument;
     Bank *bank = desk->bank;
     BankClient *client = &desk->client;
+    if (bank->has_one_client && desk != bank->desks)
+        return NULL;
     for (long turn = 0; (bank->turns ? turn < bank->turns : !bank->is_closing) && !client->complaint.length; turn++) {
         long before = client->tally.committed;
         bank_client_play(client);
@@ -62,9 +66,12 @@ static void *work(void *argument)
 void bank_open(Bank *bank, PGconn *admin, Dice *dice)
 {
     db_run(admin,
-           "TRUNCATE accounts, journal;"
-           "INSERT INTO accounts SELECT n, 100 + n, 0 FROM generate_series(1, %d) AS n",
-           ACCOUNTS);
+           "TRUNCATE accounts, cards, journal;"
+           "INSERT INTO accounts (id, number, balance, holder, region, slot)"
+           "    SELECT n, 100 + n, 0, 300 + n, n %% 2, n / 2 FROM generate_series(1, %d) AS n;"
+           "INSERT INTO cards SELECT 200 + id, id FROM accounts;"
+           "INSERT INTO accounts (id, balance) SELECT 999 + n, 0 FROM generate_series(1, %d) AS n",
+           ACCOUNTS, DORMANT_ACCOUNTS);
     FOR_EACH (desk, bank->desks, BANK_CLIENTS) {
         desk->bank = bank;
         desk->client = (BankClient){
@@ -117,9 +124,8 @@ void bank_close(Bank *bank, PGconn *admin, BankAudit *audit)
     }
 }
 
-void bank_assert_exact(const BankAudit *audit, unsigned long seed, const char *rules)
+const char *bank_fault(const BankAudit *audit, unsigned long seed, const char *rules)
 {
-    if (audit->complaint || audit->difference)
-        FAIL("SEED=%lu: %s\nunder the rules:\n%s", seed, audit->complaint ? audit->complaint : audit->difference,
-             rules);
+    const char *fault = audit->complaint ? audit->complaint : audit->difference;
+    return fault ? formatted("SEED=%lu: %s\nunder the rules:\n%s", seed, fault, rules) : NULL;
 }

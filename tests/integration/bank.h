@@ -23,6 +23,7 @@ typedef struct {
 struct Bank {
     Branch branch;
     long turns; /* for each client; 0 plays until the bank closes */
+    bool has_one_client;
     unsigned pause_microseconds;
     atomic_bool is_closing; /* also once a client has a complaint */
     atomic_long committed;
@@ -47,7 +48,7 @@ const char *bank_choose_rules(Dice *dice, Branch *branch);
 void bank_open(Bank *bank, PGconn *admin, Dice *dice);
 /* Waits for the clients and their sessions to end, and adds their figures to the audit. */
 void bank_close(Bank *bank, PGconn *admin, BankAudit *audit);
-/* Fails the test on a complaint or a difference. */
-void bank_assert_exact(const BankAudit *audit, unsigned long seed, const char *rules);
+/* The complaint or the difference, with what it takes to play it again; NULL if there is none. */
+const char *bank_fault(const BankAudit *audit, unsigned long seed, const char *rules);
 
 #endif

@@ -4,41 +4,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* In these, a and b are accounts, and n is the other unique key of a. A move adds d to a and e to b, which makes them
- * x and y as far as the client knows; o is what it takes a to hold now, and v is a version. */
-
-/* One column is the balance of a; two are an account and its balance. */
-static const char *const READS[] = {
-    "SELECT balance FROM accounts WHERE id = $a",
-    "SELECT balance FROM accounts WHERE number = $n",
-    "SELECT id, balance FROM accounts WHERE id = $a",
-    "SELECT t.id, t.balance FROM public.accounts AS t WHERE t.id = $a LIMIT 1",
-    "SELECT id, balance FROM accounts WHERE id IN ($b, $a)",
-    "SELECT id, balance FROM accounts WHERE id = ANY ('{#a,#b}')",
-    "SELECT id, balance FROM accounts",
-    "SELECT holder, funds FROM holdings WHERE holder = $a",
-    "SELECT a.id, a.balance FROM accounts a JOIN accounts b ON b.id = $b WHERE a.id = $a",
-    "WITH one AS (SELECT * FROM accounts WHERE id = $a) SELECT id, balance FROM one",
-    "SELECT balance + 0 FROM accounts WHERE id = $a",
-};
-
-static const char *const LOCKING_READS[] = {
-    "SELECT balance FROM accounts WHERE id = $a FOR UPDATE",
-    "SELECT id, balance FROM accounts WHERE id = $a FOR SHARE",
-    "SELECT id, balance FROM accounts WHERE id = $a FOR KEY SHARE",
-    "SELECT id, balance FROM accounts WHERE id IN ($a, $b) ORDER BY id FOR NO KEY UPDATE",
-    "SELECT id, balance FROM accounts WHERE id IN ($a, $b) FOR UPDATE SKIP LOCKED",
-    "SELECT id, balance FROM accounts WHERE number = $n FOR UPDATE NOWAIT",
-    "SELECT a.id, a.balance FROM accounts a JOIN accounts b ON b.id = $b WHERE a.id = $a FOR UPDATE OF b",
-};
-
-/* A lock that comes after the read protects nothing. */
-static const char *const BARE_LOCKS[] = {
-    "SELECT 1 FROM accounts WHERE id = $a FOR UPDATE",
-    "SELECT id FROM accounts WHERE id IN ($a, $b) ORDER BY id FOR UPDATE",
-    "UPDATE accounts SET note = 'seen' WHERE id = $a",
-};
-
 static const char *const BEGINNINGS[] = {
     "BEGIN",
     "BEGIN",
@@ -48,51 +13,22 @@ static const char *const BEGINNINGS[] = {
     "BEGIN ISOLATION LEVEL SERIALIZABLE",
 };
 
-typedef enum { OVERWRITES = 1, MOVES_BOTH = 2, MAY_MISS = 4, RETURNS = 8 } Trait;
-
-/* A change of the version, if there is one, goes between the two parts. */
-typedef struct {
-    const char *assignment;
-    const char *rest;
-    unsigned traits;
-} Move;
-
-static const Move MOVES[] = {
-    {"UPDATE accounts SET balance = $x", "WHERE id = $a", OVERWRITES},
-    {"UPDATE accounts SET balance = $x", "WHERE id = $a", OVERWRITES},
-    {"UPDATE accounts SET note = 'paid', balance = $x::bigint", "WHERE number = $n", OVERWRITES},
-    {"UPDATE accounts SET balance = $x", "WHERE id = $a RETURNING id, balance", OVERWRITES | RETURNS},
-    {"UPDATE accounts SET balance = $x", "WHERE id = $a AND balance = $o", OVERWRITES | MAY_MISS},
-    {"UPDATE accounts SET balance = $x", "WHERE id = $a AND balance <> $x", OVERWRITES | MAY_MISS},
-    {"WITH paid AS (UPDATE accounts SET balance = $x", "WHERE id = $a RETURNING id) SELECT id FROM paid", OVERWRITES},
-    {"INSERT INTO accounts (id, number, balance) VALUES ($a, $n, $x) ON CONFLICT (id) DO UPDATE "
-     "SET balance = EXCLUDED.balance",
-     "", OVERWRITES},
-    {"MERGE INTO accounts USING (SELECT 1) AS one ON id = $a WHEN MATCHED THEN UPDATE SET balance = $x", "",
-     OVERWRITES},
-    {"UPDATE accounts SET balance = CASE id WHEN $a THEN $x::bigint ELSE $y::bigint END", "WHERE id IN ($a, $b)",
-     OVERWRITES | MOVES_BOTH},
-    {"UPDATE accounts SET balance = new.balance",
-     "FROM (VALUES ($a::bigint, $x::bigint), ($b, $y)) AS new (id, balance) WHERE accounts.id = new.id",
-     OVERWRITES | MOVES_BOTH},
-    {"INSERT INTO accounts (id, balance) VALUES ($a, $x), ($b, $y) ON CONFLICT (id) DO UPDATE "
-     "SET balance = EXCLUDED.balance",
-     "", OVERWRITES | MOVES_BOTH},
-    {"UPDATE accounts SET balance = balance + $d", "WHERE id = $a", 0},
-    {"UPDATE accounts SET balance = balance + $d", "WHERE id = $a AND balance > -1000000000000000", MAY_MISS},
-    {"UPDATE accounts SET balance = balance + $d", "WHERE id = $a RETURNING id, balance", RETURNS},
-    {"UPDATE accounts SET balance = balance + CASE id WHEN $a THEN $d::bigint ELSE $e::bigint END",
-     "WHERE id IN ($a, $b)", MOVES_BOTH},
-    {"INSERT INTO accounts (id, balance) VALUES ($a, $d) ON CONFLICT (id) DO UPDATE "
-     "SET balance = accounts.balance + EXCLUDED.balance",
-     "", 0},
-};
-
 static const Move VERSIONED_MOVE = {"UPDATE accounts SET balance = $x", "WHERE id = $a AND version = $v",
                                     OVERWRITES | MAY_MISS};
 
 static const char CONFLICTS[] = "40001 40P01 55P03 LG001 LG003";
 static const char OUTAGES[] = "closed 57P01 57P02 57P03 08006";
+
+/* The branch's family, mixed with the plain one. */
+static const BankForms *choose_forms(BankClient *client)
+{
+    return &BANK_FORMS[dice_one_in(&client->dice, 3) ? 0 : client->branch.family];
+}
+
+static const char *choose_from(BankClient *client, Spellings spellings)
+{
+    return spellings.items[dice_roll(&client->dice, (int)spellings.count)];
+}
 
 static bool is_connected(const Client *session)
 {
@@ -129,7 +65,8 @@ static void learn(BankClient *client, const Values *values)
     int balance_at = PQnfields(session->last) > 1;
     for (int row = 0; row < PQntuples(session->last); row++) {
         long account = balance_at ? client_number(session, row, 0) : VALUE(*values, 'a');
-        client->known.of[account] = client_number(session, row, balance_at) - client->pending.of[account];
+        if (account <= ACCOUNTS)
+            client->known.of[account] = client_number(session, row, balance_at) - client->pending.of[account];
     }
 }
 
@@ -148,6 +85,12 @@ static Values choose_accounts(BankClient *client)
     long account = VALUE(values, 'a') = 1 + dice_roll(&client->dice, ACCOUNTS);
     VALUE(values, 'b') = 1 + (account + dice_roll(&client->dice, ACCOUNTS - 1)) % ACCOUNTS;
     VALUE(values, 'n') = 100 + account;
+    VALUE(values, 'c') = 200 + account;
+    VALUE(values, 'k') = 200 + VALUE(values, 'b');
+    VALUE(values, 'h') = 300 + account;
+    VALUE(values, 'i') = 300 + VALUE(values, 'b');
+    VALUE(values, 'r') = account % 2;
+    VALUE(values, 's') = account / 2;
     return values;
 }
 
@@ -196,14 +139,16 @@ static bool read_for(BankClient *client, const Move *move, Values *values, bool 
         return true;
     if ((move->traits & MOVES_BOTH) && !dice_one_in(dice, 4))
         return read_with(client, "SELECT id, balance FROM accounts WHERE id IN ($a, $b)", values);
-    return read_with(client, may_lock && dice_one_in(dice, 3) ? DICE_PICK(dice, LOCKING_READS) : DICE_PICK(dice, READS),
-                     values);
+    const BankForms *forms = choose_forms(client);
+    bool locks = may_lock && dice_one_in(dice, 3);
+    return read_with(client, choose_from(client, locks ? forms->locking_reads : forms->reads), values);
 }
 
 static const Move *choose_move(BankClient *client)
 {
     bool is_versioned = client->branch.has_version && dice_one_in(&client->dice, 4);
-    return is_versioned ? &VERSIONED_MOVE : &DICE_PICK(&client->dice, MOVES);
+    const BankForms *forms = choose_forms(client);
+    return is_versioned ? &VERSIONED_MOVE : &forms->moves[dice_roll(&client->dice, (int)forms->move_count)];
 }
 
 static bool play_steps(BankClient *client, Values *values, int depth);
@@ -222,7 +167,7 @@ static bool play_savepoint(BankClient *client, Values *values, int depth)
     client->pending_overwrites = overwrites;
     if (met_outage(client->borrowed) || !ask(client, "ROLLBACK TO level#a", &level))
         return false;
-    return dice_one_in(&client->dice, 2) || make_move(client, &MOVES[0], values);
+    return dice_one_in(&client->dice, 2) || make_move(client, BANK_FORMS[0].moves, values);
 }
 
 static bool play_step(BankClient *client, Values *values, int depth)
@@ -235,8 +180,10 @@ static bool play_step(BankClient *client, Values *values, int depth)
     const Move *move = choose_move(client);
     if (!read_for(client, move, values, true))
         return false;
-    if (dice_one_in(dice, 8))
-        client_add_template(client->borrowed, DICE_PICK(dice, BARE_LOCKS), values);
+    if (dice_one_in(dice, 4) && !read_with(client, choose_from(client, choose_forms(client)->other_reads), values))
+        return false;
+    if (dice_one_in(dice, 6))
+        client_add_template(client->borrowed, choose_from(client, choose_forms(client)->bare_locks), values);
     return make_move(client, move, values);
 }
 
@@ -274,7 +221,7 @@ static bool commit(BankClient *client)
 static void play_transaction(BankClient *client)
 {
     Values values = choose_accounts(client);
-    if (dice_one_in(&client->dice, 6) && !read_with(client, DICE_PICK(&client->dice, READS), &values))
+    if (dice_one_in(&client->dice, 6) && !read_with(client, choose_from(client, choose_forms(client)->reads), &values))
         return;
     client_add(client->borrowed, DICE_PICK(&client->dice, BEGINNINGS));
     if (play_steps(client, &values, 0) && !dice_one_in(&client->dice, 10) && commit(client))

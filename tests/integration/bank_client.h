@@ -3,9 +3,10 @@
 #ifndef LOCKGATE_TESTS_BANK_CLIENT_H
 #define LOCKGATE_TESTS_BANK_CLIENT_H
 
+#include "tests/integration/bank_forms.h"
 #include "tests/integration/client.h"
 
-enum { ACCOUNTS = 6, MOST_SAVEPOINTS = 3 };
+enum { ACCOUNTS = 6, DORMANT_ACCOUNTS = 300, MOST_SAVEPOINTS = 3 };
 /* Every amount is one more than a multiple of this, and so a sum of several is not. */
 enum { AMOUNT_STEP = 1000 };
 
@@ -30,6 +31,7 @@ typedef struct {
 /* What all the clients of a history have in common. */
 typedef struct {
     int ports[2];
+    size_t family;         /* of BANK_FORMS */
     bool keeps_connection; /* else each transaction, and each statement outside one, borrows either connection */
     bool has_version;
     bool is_stormy; /* connections die, so every write is in a transaction with a journal row */

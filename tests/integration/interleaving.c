@@ -5,8 +5,6 @@
 
 enum { MOST_STEPS = 16384 };
 
-static const char FOLDER[] = "tests/cases/";
-
 static InterleavingStep all_steps[MOST_STEPS];
 static size_t all_step_count;
 
@@ -71,6 +69,7 @@ void interleaving_read_file(const char *path, Buffer *cases)
     Interleaving common = {.path = path, .schema = file_contents(schema_path), .setup = "", .rules = "", .modes = ""};
     if (!*common.schema)
         FAIL("%s needs %s", path, schema_path);
+    const char *short_path = strchr(path + strlen("tests/"), '/') + 1;
     Interleaving *current = &common;
     long now = time(NULL);
     const char *rest = with_clock(with_clock(file_contents(path), "@seconds", now), "@millis", now * 1000);
@@ -80,7 +79,7 @@ void interleaving_read_file(const char *path, Buffer *cases)
             current = buffer_extend(cases, sizeof *current);
             assert_non_null(current);
             *current = common;
-            current->name = formatted("%s: %s", path + strlen(FOLDER), text + 3);
+            current->name = formatted("%s: %s", short_path, text + 3);
             current->steps = &all_steps[all_step_count];
         } else if (*text && *text != '#') {
             take_line(current, text, line_number);

@@ -22,7 +22,7 @@ typedef struct {
     size_t step_count;
 } Interleaving;
 
-/* Appends an Interleaving for each case of the file. */
+/* Appends an Interleaving for each case of a file in a folder of tests/. */
 void interleaving_read_file(const char *path, Buffer *cases);
 bool interleaving_has_mode(const Interleaving *interleaving, const char *mode);
 

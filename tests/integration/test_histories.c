@@ -2,9 +2,10 @@
  * commit has to show in the balances. A seed fixes the rules and the clients' dice, but not how their threads
  * interleave. */
 #include "tests/integration/bank.h"
+#include "tests/integration/fault_counts.h"
 #include "tests/support/support.h"
 
-enum { QUICK_ROUNDS = 8, HISTORIES_IN_A_ROUND = 2, TURNS = 30 };
+enum { QUICK_ROUNDS = 2 * BANK_FAMILIES, HISTORIES_IN_A_ROUND = 2, TURNS = 30 };
 
 static Postgres server;
 static PGconn *admin;
@@ -16,41 +17,62 @@ static void play_history(Branch branch, Dice *dice, BankAudit *audit)
     bank_close(&bank, admin, audit);
 }
 
-static void without_lockgate_the_balances_go_wrong(void **state)
+/* Or else a difference could be the client's own mistake. */
+static void a_client_alone_keeps_exact_books(void **state)
 {
-    BankAudit audit = {0};
-    play_history((Branch){.ports = {server.port, server.port}}, &(Dice){1}, &audit);
-    if (audit.complaint)
-        FAIL("%s", audit.complaint);
-    assert_non_null(audit.difference);
+    for (size_t family = 0; family < BANK_FAMILIES; family++) {
+        BankAudit audit = {0};
+        Branch branch = {.ports = {server.port, server.port}, .family = family, .has_version = family % 2};
+        Bank bank = {.branch = branch, .turns = 2L * TURNS, .has_one_client = true};
+        bank_open(&bank, admin, &(Dice){1});
+        bank_close(&bank, admin, &audit);
+        const char *fault = bank_fault(&audit, 1, "none");
+        if (fault)
+            FAIL("%s", fault);
+    }
 }
 
-static void play_round(unsigned long seed, BankAudit *audit)
+static void without_lockgate_the_balances_go_wrong(void **state)
+{
+    for (size_t family = 0; family < BANK_FAMILIES; family++) {
+        BankAudit audit = {0};
+        play_history((Branch){.ports = {server.port, server.port}, .family = family}, &(Dice){1}, &audit);
+        if (audit.complaint)
+            FAIL("%s", audit.complaint);
+        assert_non_null(audit.difference);
+    }
+}
+
+static void play_round(unsigned long seed, BankAudit *audit, FaultCounts *counts)
 {
     Dice dice = {seed};
-    Branch branch = {0};
+    Branch branch = {.family = seed % BANK_FAMILIES};
     LockgateOptions options = {.upstream_port = server.port, .rules = bank_choose_rules(&dice, &branch)};
-    /* lockgate remembers less about a table with a trigger, so every other round has none. */
+    /* A trigger can change what lockgate does, so every other round has none. */
     bank_set_tripwire(admin, seed % 2);
     Lockgate proxies[] = {lockgate_start(options), lockgate_start(options)};
     branch.ports[0] = proxies[0].port;
     branch.ports[1] = proxies[dice_roll(&dice, 2)].port;
-    for (int i = 0; i < HISTORIES_IN_A_ROUND; i++)
+    for (int i = 0; i < HISTORIES_IN_A_ROUND; i++) {
+        audit->complaint = audit->difference = NULL;
         play_history(branch, &dice, audit);
+        fault_counts_add(counts, BANK_FORMS[branch.family].name, bank_fault(audit, seed, options.rules));
+    }
     FOR_EACH (proxy, proxies, COUNT_OF(proxies))
         lockgate_stop(proxy);
-    bank_assert_exact(audit, seed, options.rules);
 }
 
 static void the_balances_equal_what_was_committed(void **state)
 {
     BankAudit audit = {0};
+    FaultCounts counts = {0};
     Rounds rounds = rounds_plan("HISTORY_SECONDS", QUICK_ROUNDS);
     while (rounds_next(&rounds))
-        play_round(rounds.seed, &audit);
+        play_round(rounds.seed, &audit, &counts);
     print_message("%d histories, %ld transactions: %ld committed, with %ld overwrites; %ld errors\n",
                   rounds.played * HISTORIES_IN_A_ROUND, audit.tally.played, audit.tally.committed,
                   audit.tally.overwrites, audit.tally.failed);
+    fault_counts_assert_none(&counts);
     /* Refusing every overwrite would keep the books too. */
     assert_true(audit.tally.overwrites > audit.tally.played / 20);
 }
@@ -58,6 +80,7 @@ static void the_balances_equal_what_was_committed(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_client_alone_keeps_exact_books),
         cmocka_unit_test(without_lockgate_the_balances_go_wrong),
         cmocka_unit_test(the_balances_equal_what_was_committed),
     };

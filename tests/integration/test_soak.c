@@ -80,7 +80,9 @@ static void the_books_stay_exact_through_a_storm(void **state)
                   "%ld commits in doubt, of which %ld had happened\n",
                   audit.tally.played, audit.tally.committed, audit.vanishings, rounds.played, audit.doubts,
                   audit.doubts_committed);
-    bank_assert_exact(&audit, seed, RULES);
+    const char *fault = bank_fault(&audit, seed, RULES);
+    if (fault)
+        FAIL("%s", fault);
     assert_answer(admin, "SELECT count(*) FROM journal",
                   formatted("%ld", audit.tally.committed + audit.doubts_committed));
     assert_true(audit.vanishings > 0);
