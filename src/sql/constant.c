@@ -136,6 +136,10 @@ bool statement_constant_value(const Statement *statement, const Constant *consta
     Text text = text_of_constant(statement, constant);
     buffer_clear(scratch);
     bool is_certain = false;
+    if (constant->kind == CONSTANT_TRUE || constant->kind == CONSTANT_FALSE) {
+        *value = text_of(constant->kind == CONSTANT_TRUE ? "t" : "f");
+        return true;
+    }
     if (constant->kind == CONSTANT_NUMBER) {
         *value = text;
         if (!has_byte(text, '_') && lexer_number_base(text, text.data[0] == '-') == 10)

@@ -19,6 +19,7 @@ typedef struct {
     size_t slot_count;
     bool is_disguised; /* see encoding.h */
     bool is_unterminated;
+    bool is_partial; /* it was too large to read, and this may be only its start */
 } Neutral;
 
 static inline bool neutral_is_blank(char byte)

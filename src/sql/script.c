@@ -12,6 +12,9 @@ enum {
     COST_OF_ANY_PARSE = 32,
 };
 
+/* Once a text's statements and their shapes take more memory, the rest of it counts as one unreadable statement. */
+enum { LARGEST_SCRIPT = 32 << 20 };
+
 typedef struct {
     Script *script;
     ShapeCache *cache;
@@ -61,6 +64,13 @@ static void add_comments(Statement *statement, const Statement *trailer)
         statement->tags = trailer->tags;
 }
 
+static size_t size_of_script(const Reading *reading)
+{
+    const Script *script = reading->script;
+    return script->statement_storage.length + script->constant_storage.length + script->slot_storage.length +
+           shape_cache_counts(reading->cache).bytes;
+}
+
 static ScriptResult add_statements(Reading *reading, Text text, Dialect dialect)
 {
     Script *script = reading->script;
@@ -74,6 +84,7 @@ static ScriptResult add_statements(Reading *reading, Text text, Dialect dialect)
             return SCRIPT_TOO_SLOW;
         if (script->count && splitter.start == text.length)
             break;
+        splitter.takes_rest = !reading->is_quick && size_of_script(reading) > LARGEST_SCRIPT;
         if (!splitter_next(&splitter, &statement, &neutral))
             return SCRIPT_NO_MEMORY;
         if (neutral.text.length) {
@@ -162,13 +173,8 @@ static inline void let_go(Script *script, void (*empty)(Buffer *buffer))
         shape_release(statement->shape);
     script->statements = NULL;
     script->count = 0;
-    Buffer *buffers[] = {&script->statement_storage,
-                         &script->constant_storage,
-                         &script->slot_storage,
-                         &script->scratch,
-                         &script->places,
-                         &script->openings,
-                         &script->mask};
+    Buffer *buffers[] = {&script->statement_storage, &script->constant_storage, &script->slot_storage,
+                         &script->scratch,           &script->places,           &script->mask};
     FOR_EACH (buffer, buffers, COUNT_OF(buffers))
         empty(*buffer);
 }

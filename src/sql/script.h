@@ -6,7 +6,7 @@
  *     constants  5  7  $1  9
  *     slots      {first 0, count 1}  {first 1, count 3, stride 1}
  *
- * A list of constants folds into one slot, and a run of like VALUES rows into one row, so that the length of a list
+ * A list of constants folds into one slot, and a run of VALUES rows into one row, so that the length of a list
  * makes no new shape. A cache, and the shapes in it, belong to one thread at a time. */
 #ifndef LOCKGATE_SQL_SCRIPT_H
 #define LOCKGATE_SQL_SCRIPT_H
@@ -48,7 +48,7 @@ const Shape *shape_cache_find(const ShapeCache *cache, uint64_t id);
 typedef struct {
     Statement *statements;
     size_t count;
-    Buffer statement_storage, constant_storage, slot_storage, scratch, places, openings, mask;
+    Buffer statement_storage, constant_storage, slot_storage, scratch, places, mask;
 } Script;
 
 typedef enum {
@@ -57,7 +57,7 @@ typedef enum {
     SCRIPT_NO_MEMORY,
 } ScriptResult;
 
-/* Spends about a millisecond at most. */
+/* Spends a few milliseconds at most. */
 MUST_CHECK ScriptResult script_read(Script *script, ShapeCache *cache, Text text, Dialect dialect);
 /* Takes as long as it takes, on any thread with any stack, and uses no cache. */
 MUST_CHECK ScriptResult script_read_slowly(Script *script, Text text, Dialect dialect);

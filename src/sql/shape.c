@@ -31,7 +31,8 @@ struct ShapeCache {
 ShapeKey shape_key_of(const Neutral *neutral)
 {
     XXH128_hash_t hash = XXH3_128bits(neutral->text.data, neutral->text.length);
-    return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated ? 2 : 0), hash.high64};
+    return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated || neutral->is_partial ? 2 : 0),
+                      hash.high64};
 }
 
 static ScriptResult read_facts(Entry *entry, const Neutral *neutral, bool is_quick)
@@ -39,7 +40,7 @@ static ScriptResult read_facts(Entry *entry, const Neutral *neutral, bool is_qui
     size_t cost = neutral_parse_cost(neutral, SHAPE_COST_LIMIT);
     if (cost == SIZE_MAX)
         return SCRIPT_NO_MEMORY;
-    if (neutral->is_unterminated || cost > SHAPE_COST_LIMIT)
+    if (neutral->is_unterminated || neutral->is_partial || cost > SHAPE_COST_LIMIT)
         return commands_read(&entry->facts, &entry->arena, neutral, EFFORT_NONE);
     parse_budget_take(cost);
     ScriptResult result = commands_read(&entry->facts, &entry->arena, neutral, is_quick ? EFFORT_QUICK : EFFORT_FULL);

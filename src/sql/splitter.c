@@ -2,6 +2,10 @@
 
 #include "sql/encoding.h"
 #include "sql/fold.h"
+#include "sql/shape.h"
+
+/* The largest shape that is parsed, and a row that may yet fold into it. Of a longer one only the start is kept. */
+enum { LONGEST_DRAFT = 2 * SHAPE_COST_LIMIT };
 
 /* Only CREATE RULE's parentheses and a routine's BEGIN ATOMIC ... END can hold a semicolon. */
 typedef struct {
@@ -14,8 +18,10 @@ typedef struct {
     Splitter *splitter;
     Statement *statement;
     Neutral *neutral;
+    Folder *folder;
     Buffer *out;
     size_t copied; /* of the client's text */
+    bool is_full;
     Nesting nesting;
 } Pass;
 
@@ -31,7 +37,7 @@ void splitter_start(Splitter *splitter, Script *script, Text text, Dialect diale
     };
 }
 
-static inline void copy_up_to(Pass *pass, size_t end)
+static inline void append_up_to(Pass *pass, size_t end)
 {
     if (end == pass->copied)
         return;
@@ -46,25 +52,53 @@ static inline void copy_up_to(Pass *pass, size_t end)
     pass->neutral->is_disguised |= pass->out->length - length != part.length;
 }
 
+/* Stops after each sign that may end a list item. Quoted names lie wholly between two tokens. */
+static void append_in_lists(Pass *pass, size_t end)
+{
+    const char *masked = pass->splitter->lexer.text.data;
+    bool in_name = false;
+    for (size_t at = pass->copied; at < end && pass->folder->list_count; at++) {
+        char byte = masked[at];
+        in_name ^= byte == '"';
+        if (!in_name && (byte == ')' || byte == ']' || (byte == ',' && fold_awaits_comma(pass->folder)))) {
+            append_up_to(pass, at + 1);
+            fold_take_separator(pass->folder);
+        }
+    }
+}
+
+/* Where to stop copying a stretch that is longer than a draft. Blanks that pad it do not count. */
+static size_t shorten_stretch(Pass *pass, size_t end)
+{
+    const char *text = pass->splitter->text.data;
+    while (end - pass->copied > 1 && lexer_is_blank(text[end - 1]) && lexer_is_blank(text[end - 2]))
+        end--;
+    pass->is_full |= end - pass->copied > LONGEST_DRAFT;
+    return pass->is_full ? pass->copied + LONGEST_DRAFT : end;
+}
+
+static inline void copy_up_to(Pass *pass, size_t end)
+{
+    size_t kept_end = end - pass->copied > LONGEST_DRAFT ? shorten_stretch(pass, end) : end;
+    if (pass->folder->list_count)
+        append_in_lists(pass, kept_end);
+    append_up_to(pass, kept_end);
+    pass->copied = end;
+}
+
 static void skip_blanks(Pass *pass)
 {
     while (lexer_is_blank(lexer_byte_at(pass->splitter->text, pass->copied)))
         pass->copied++;
 }
 
-static size_t trimmed_length(const Buffer *out, size_t length)
-{
-    while (length && neutral_is_blank(out->data[length - 1]))
-        length--;
-    return length;
-}
-
 /* A minus sign that starts a list item belongs to its number, so that lists of mixed signs fold. */
-static bool ends_with_item_sign(const Buffer *out)
+static bool ends_with_item_sign(const Draft *draft)
 {
+    const Buffer *out = draft->text;
     if (!out->length || out->data[out->length - 1] != '-')
         return false;
-    size_t length = trimmed_length(out, out->length - 1);
+    size_t length = draft_before_blanks(draft, out->length - 1);
     return length && (out->data[length - 1] == ',' || out->data[length - 1] == '(' || out->data[length - 1] == '[');
 }
 
@@ -76,29 +110,29 @@ static void take_constant(Pass *pass, Token token)
         [CONSTANT_PARAMETER] = MARKER_PARAMETER,
         [CONSTANT_OTHER] = MARKER_STRING,
     };
-    Script *script = pass->splitter->script;
+    const Draft *draft = &pass->folder->draft;
     copy_up_to(pass, token.start);
-    if (token.constant == CONSTANT_NUMBER && ends_with_item_sign(pass->out)) {
+    if (token.constant == CONSTANT_NUMBER && !pass->is_full && ends_with_item_sign(draft)) {
         pass->out->length--;
         token.start--;
     }
     Constant constant = {(uint32_t)(token.start - pass->splitter->start), (uint32_t)(token.end - token.start),
                          token.constant};
-    uint32_t place = (uint32_t)pass->out->length;
-    BUFFER_PUSH(&script->constant_storage, constant);
-    BUFFER_PUSH(&script->places, place);
-    buffer_append(pass->out, markers[token.constant], MARKER_SIZE);
     pass->copied = token.end;
+    if (pass->folder->list_count && lexer_byte_at(pass->splitter->lexer.text, token.end) == ',' &&
+        fold_take_bare_value(pass->folder, constant)) {
+        pass->copied++;
+        return;
+    }
+    draft_add_marker(draft, markers[token.constant], (Slot){draft_end(draft).constant, 1, 1});
+    BUFFER_PUSH(draft->constants, constant);
 }
 
 static void take_opening(Pass *pass, Token token)
 {
-    copy_up_to(pass, token.end);
-    if (pass->out->failed)
-        return;
-    Opening opening = {(uint32_t)pass->out->length - 1, fold_list_opened_by(buffer_text(pass->out))};
-    if (opening.kind != LIST_NONE)
-        BUFFER_PUSH(&pass->splitter->script->openings, opening);
+    copy_up_to(pass, token.start);
+    buffer_append_char(pass->out, pass->splitter->text.data[pass->copied++]);
+    fold_take_opening(pass->folder);
 }
 
 static Text trim(Text text)
@@ -132,7 +166,7 @@ static bool holds_tags(Text comment)
     return separator == '=' ? next == '\'' : separator == ':' && next && !lexer_is_blank(next);
 }
 
-static void take_comment(Pass *pass, Token token)
+static void read_comment(Pass *pass, Token token)
 {
     Text text = pass->splitter->text;
     bool is_block = text.data[token.start] == '/';
@@ -140,9 +174,13 @@ static void take_comment(Pass *pass, Token token)
     pass->statement->is_allowed |= says_allow(inside);
     if (is_block && holds_tags(inside))
         pass->statement->tags = inside;
+}
 
+static void take_comment(Pass *pass, Token token)
+{
+    read_comment(pass, token);
     copy_up_to(pass, token.start);
-    pass->out->length = trimmed_length(pass->out, pass->out->length);
+    pass->out->length = draft_before_blanks(&pass->folder->draft, pass->out->length);
     if (pass->out->length)
         buffer_append_char(pass->out, ' ');
     pass->copied = token.end;
@@ -180,10 +218,23 @@ static bool is_nested(Nesting *nesting, Text text)
     return nesting->in_body || nesting->depth > 0;
 }
 
+/* Looks only for comments and the end. A routine or rule, whose end would take its words to find, gets all the text. */
+static Token skip_tokens(Pass *pass)
+{
+    bool takes_rest = pass->splitter->takes_rest || starts_nesting(&pass->nesting, buffer_text(pass->out));
+    for (;;) {
+        Token token = lexer_next(&pass->splitter->lexer);
+        if (token.kind == TOKEN_COMMENT)
+            read_comment(pass, token);
+        else if (token.kind == TOKEN_END || (token.kind == TOKEN_SEMICOLON && !takes_rest))
+            return token;
+    }
+}
+
 /* Gives the token that ends the statement. */
 static Token take_tokens(Pass *pass)
 {
-    for (;;) {
+    while (!pass->is_full) {
         Token token = lexer_next(&pass->splitter->lexer);
         if (token.kind == TOKEN_CONSTANT || token.kind == TOKEN_UNTERMINATED) {
             pass->neutral->is_unterminated = token.kind == TOKEN_UNTERMINATED;
@@ -194,16 +245,16 @@ static Token take_tokens(Pass *pass)
             take_comment(pass, token);
         } else {
             copy_up_to(pass, token.start);
-            if (token.kind == TOKEN_END || !is_nested(&pass->nesting, buffer_text(pass->out)))
+            if (pass->folder->list_count)
+                fold_leave_lists(pass->folder);
+            if (token.kind == TOKEN_END ||
+                !(pass->splitter->takes_rest || is_nested(&pass->nesting, buffer_text(pass->out))))
                 return token;
         }
+        pass->is_full |= pass->out->length > LONGEST_DRAFT;
     }
-}
-
-static bool has_failed(const Script *script)
-{
-    return script->scratch.failed || script->places.failed || script->openings.failed || script->mask.failed ||
-           script->constant_storage.failed || script->scratch.length > UINT32_MAX;
+    fold_leave_lists(pass->folder);
+    return skip_tokens(pass);
 }
 
 bool splitter_next(Splitter *splitter, Statement *statement, Neutral *neutral)
@@ -212,29 +263,27 @@ bool splitter_next(Splitter *splitter, Statement *statement, Neutral *neutral)
     Buffer *out = &script->scratch;
     if (script->mask.failed || splitter->text.length > UINT32_MAX)
         return false;
-    out->length = script->places.length = script->openings.length = 0;
+    out->length = script->places.length = 0;
     *statement = (Statement){.dialect = splitter->dialect};
     *neutral = (Neutral){0};
 
-    Pass pass = {splitter, statement, neutral, out, .copied = splitter->start};
+    Folder folder;
+    fold_start(&folder,
+               (Draft){out, &script->places, &script->slot_storage, &script->constant_storage,
+                       BUFFER_COUNT(&script->slot_storage, Slot), BUFFER_COUNT(&script->constant_storage, Constant)});
+    Pass pass = {splitter, statement, neutral, &folder, out, .copied = splitter->start};
     skip_blanks(&pass);
     Token last = take_tokens(&pass);
-    out->length = trimmed_length(out, out->length);
+    out->length = draft_before_blanks(&folder.draft, out->length);
     statement->text = text_slice(splitter->text, splitter->start, last.start);
     splitter->start = last.end;
     splitter->is_done = last.kind == TOKEN_END;
-    if (has_failed(script))
+    if (draft_has_failed(&folder.draft))
         return false;
 
-    statement->constant_count = (uint32_t)BUFFER_COUNT(&script->places, uint32_t);
-    if (statement->constant_count) {
-        Slot *slots = buffer_extend(&script->slot_storage, statement->constant_count * sizeof(Slot));
-        if (!slots)
-            return false;
-        fold_lists(out, &script->places, &script->openings, slots);
-        statement->slot_count = (uint32_t)BUFFER_COUNT(&script->places, uint32_t);
-        script->slot_storage.length -= (statement->constant_count - statement->slot_count) * sizeof(Slot);
-    }
+    statement->constant_count = draft_end(&folder.draft).constant;
+    statement->slot_count = draft_end(&folder.draft).slot;
+    neutral->is_partial = pass.is_full || splitter->takes_rest;
     neutral->text = buffer_text(out);
     neutral->places = BUFFER_ITEMS(&script->places, uint32_t);
     neutral->slot_count = statement->slot_count;

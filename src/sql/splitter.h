@@ -10,6 +10,7 @@ typedef struct {
     Dialect dialect;
     Lexer lexer;
     bool disguises;
+    bool takes_rest; /* the caller sets this to have all that is left as one statement, which is partial */
     bool is_done;
     size_t start; /* of the next statement */
 } Splitter;

@@ -5,7 +5,8 @@
 #include "sql/constant.h"
 #include "sql/encoding.h"
 
-/* constants[first], constants[first + stride], ... */
+/* constants[first], constants[first + stride], ... In a statement of more than 4 MiB, the stride may be 0: the list was
+ * too long to keep, and its one constant is CONSTANT_OTHER. */
 typedef struct {
     uint32_t first, count, stride;
 } Slot;

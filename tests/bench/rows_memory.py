@@ -1,12 +1,15 @@
-"""Resident memory: for each idle connection, and after a flood of statements that all differ in shape."""
+"""Resident memory: for each idle connection, after a flood of statements that all differ in shape, and for large ones."""
 
 import os
+import random
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
 from bench import RULES, Bench, Row
 from report import Line, at_most
 
 IDLE_CONNECTIONS = 10_000
+LARGE_CLIENTS = 4
 STATEMENTS_PER_SECOND_OF_ROUND = 40_000
 
 
@@ -52,4 +55,29 @@ def distinct_statements(bench: Bench) -> list[Line]:
     ]
 
 
-ROWS: dict[str, Row] = {"memory-idle": idle_connections, "memory-statements": distinct_statements}
+def large_statements(bench: Bench) -> list[Line]:
+    def lines(title: str, sql: str, target: int) -> list[Line]:
+        with bench.proxies() as proxies, ThreadPoolExecutor(LARGE_CLIENTS) as pool:
+            proxies.use_mock_upstream()
+            lockgate = proxies.lockgate(RULES)
+            connections = [proxies.connect(lockgate) for _ in range(LARGE_CLIENTS)]
+            for running in [pool.submit(connection.run, sql) for connection in connections]:
+                running.result()
+            peak, kept = (lockgate.memory_bytes(field) / 1e6 for field in ("VmHWM", "VmRSS"))
+        title = f"Peak memory for {LARGE_CLIENTS} clients at once, each with {title}"
+        return [Line(title, f"{peak:.1f} MB", peak, at_most(target, " MB"), against=f"afterwards: {kept:.1f} MB")]
+
+    # A plain EXPLAIN is parsed in full, but needs no catalog, which the mock lacks.
+    choice = random.Random(1).choice
+    rows = ",".join(f"({n},{choice(['NULL', '7'])},{choice(['true', 'false'])},DEFAULT)" for n in range(60_000))
+    return [
+        *lines("a 1.5 MB INSERT with NULLs and booleans", f"EXPLAIN INSERT INTO journal VALUES {rows}", 128),
+        *lines("a statement too large to parse", "SELECT a" + ",a" * 170_000, 256),
+    ]
+
+
+ROWS: dict[str, Row] = {
+    "memory-idle": idle_connections,
+    "memory-statements": distinct_statements,
+    "memory-large": large_statements,
+}

@@ -43,6 +43,20 @@ static bool may_continue_after_comment(const PgQuery__ScanResult *scanned)
     return false;
 }
 
+static bool has_folded(const Statement *statement)
+{
+    FOR_EACH (slot, statement->slots, statement->slot_count)
+        if (slot->count > 1)
+            return true;
+    return false;
+}
+
+/* Folded rows keep one constant for a cell such as 1::numeric(9, 2) or NULL, whatever it has. */
+static bool may_have_folded_rows(const Statement *statement)
+{
+    return has_folded(statement) && strcasestr(statement->text.data, "values");
+}
+
 /* Marks each byte of a constant: 1 for its first, 2 for the others. */
 static char *mark_constants(const Script *script, Text text)
 {
@@ -52,7 +66,8 @@ static char *mark_constants(const Script *script, Text text)
         for (size_t number = 0; number < statement->constant_count; number++) {
             char *start = marks + (statement->text.data - text.data) + statement->constants[number].offset;
             memset(start, 2, statement->constants[number].length);
-            *start = 1;
+            if (statement->constants[number].length)
+                *start = 1;
         }
     }
     return marks;
@@ -62,6 +77,9 @@ static char *mark_constants(const Script *script, Text text)
  * the N of N'...' and a UESCAPE clause. */
 static void check_constants(const Script *script, Text text, const PgQuery__ScanResult *scanned)
 {
+    FOR_EACH (statement, script->statements, script->count)
+        if (may_have_folded_rows(statement))
+            return;
     char *marks = mark_constants(script, text);
     size_t starts = 0;
     for (size_t index = 0; index < scanned->n_tokens; index++) {
@@ -119,8 +137,8 @@ static bool list_other_tokens(Buffer *out, Text text, const Statement *statement
 static void check_shape(const Statement *statement)
 {
     Buffer written = {0}, shaped = {0};
-    if (statement->slot_count == statement->constant_count && statement->text.length < 1000 &&
-        statement->shape->facts->kind != STATEMENT_EMPTY && statement->shape->facts->kind != STATEMENT_UNREADABLE &&
+    if (!has_folded(statement) && statement->text.length < 1000 && statement->shape->facts->kind != STATEMENT_EMPTY &&
+        statement->shape->facts->kind != STATEMENT_UNREADABLE &&
         list_other_tokens(&written, statement->text, statement) &&
         list_other_tokens(&shaped, text_of(statement->shape->text), NULL))
         REQUIRE(text_equals(buffer_text(&written), buffer_text(&shaped)));
@@ -133,21 +151,24 @@ static bool ignore_word(Text word, void *context)
     return false;
 }
 
-/* Each constant is in exactly one slot, and everything that the facts point at can be read. */
+/* Outside folded rows each constant is in exactly one slot, and everything that the facts point at can be read. */
 static void exercise(const Statement *statement)
 {
     Buffer scratch = {0};
+    bool has_rows = may_have_folded_rows(statement);
     char *is_taken = alloc_zeroed(statement->constant_count);
     for (size_t index = 0; index < statement->slot_count; index++) {
         Slot slot = statement->slots[index];
-        for (size_t item = 0; item < slot.count; item++)
-            REQUIRE(!is_taken[slot.first + item * slot.stride]++);
+        for (size_t item = 0; item < slot.count; item++) {
+            REQUIRE(slot.first + item * slot.stride < statement->constant_count);
+            REQUIRE(!is_taken[slot.first + item * slot.stride]++ || has_rows);
+        }
     }
     for (size_t index = 0; index < statement->constant_count; index++) {
         Text value;
-        REQUIRE(is_taken[index]);
+        REQUIRE(is_taken[index] || has_rows);
         if (statement_constant_value(statement, &statement->constants[index], &scratch, &value))
-            REQUIRE(value.length <= 2 * statement->constants[index].length);
+            REQUIRE(value.length <= 2 * statement->constants[index].length + 1);
     }
     sql_describe(&scratch, statement);
     statement_find_word(statement, true, ignore_word, NULL);

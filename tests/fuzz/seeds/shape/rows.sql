@@ -1,0 +1,1 @@
+INSERT INTO t VALUES (1, NULL, f(ARRAY[1,2]), -$1::numeric(1,2)), (DEFAULT, true, f(ARRAY[3]), CAST('a' AS t[])), (+2, ROW(1,NULL), f(ARRAY[3,4]), DATE '1'), (1,2,f(ARRAY[1]),3), (1,2,f(ARRAY[1]),3)
