@@ -103,12 +103,20 @@ static void on_job_done(void *owner, void *job, bool was_starved)
     connection_release(connection);
 }
 
+static TextClass class_of(size_t size)
+{
+    enum { LARGEST_SMALL = 32 << 10, LARGEST_MEDIUM = 2 << 20 };
+    if (size <= LARGEST_SMALL)
+        return TEXT_SMALL;
+    return size <= LARGEST_MEDIUM ? TEXT_MEDIUM : TEXT_LARGE;
+}
+
 static void start_job(Connection *connection)
 {
     Job job = {.run = run_job, .on_done = on_job_done, .owner = connection};
     job.data = session_take_job(connection->session);
     connection_hold(connection);
-    jobs_submit(&connection->worker->session_jobs, &job);
+    jobs_submit(&connection->worker->session_jobs[class_of(session_job_size(job.data))], &job);
 }
 
 /* When a draining worker ends this session. */

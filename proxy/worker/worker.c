@@ -171,7 +171,8 @@ Worker *worker_start(WorkerShared *shared, const ProxySettings *settings, Findin
     worker->shared = shared;
     worker->sink = sink;
     worker->sessions = session_host_new(shared->sessions, settings->rules, sink);
-    worker->session_jobs = (JobQueue){.loop = &worker->loop, .free_slots = WORKER_SESSION_JOBS};
+    FOR_EACH (queue, worker->session_jobs, TEXT_CLASSES)
+        *queue = (JobQueue){.loop = &worker->loop, .free_slots = 1};
     worker->login_jobs = (JobQueue){.loop = &worker->loop, .free_slots = WORKER_LOGIN_JOBS};
     worker->channels.loop = &worker->loop;
     worker->channels.budget = &shared->budget;

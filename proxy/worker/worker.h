@@ -10,7 +10,10 @@
 #include "proxy/worker/settings.h"
 #include "session/session.h"
 
-enum { WORKER_SESSION_JOBS = 2, WORKER_LOGIN_JOBS = 1 };
+/* Texts are read in one queue for each class of size, so that a large one never holds up a small one. */
+typedef enum { TEXT_SMALL, TEXT_MEDIUM, TEXT_LARGE, TEXT_CLASSES } TextClass;
+
+enum { WORKER_SESSION_JOBS = TEXT_CLASSES, WORKER_LOGIN_JOBS = 1 };
 
 /* What all workers share. */
 typedef struct {
@@ -45,7 +48,7 @@ typedef struct {
     FindingSink *sink;
     SessionHost *sessions;
     SessionIo io;
-    JobQueue session_jobs, login_jobs;
+    JobQueue session_jobs[TEXT_CLASSES], login_jobs;
     struct Connection *connections;
     uint64_t drain_start, drain_deadline; /* 0 while it serves */
     WorkerCounters counters;

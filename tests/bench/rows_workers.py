@@ -1,6 +1,8 @@
-"""Workers get equal shares of the connections, and do not meet at a lock on the path of a query."""
+"""Workers get equal shares of the connections, meet at no lock on the path of a query, and let none wait for another."""
 
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import RULES, SELECT_ONLY, Bench, Load, Row
@@ -9,6 +11,7 @@ from report import Line, Target, at_most, compare
 from servers import lockgate_program
 
 WORKERS, CONNECTIONS = 4, 64
+LARGE_CLIENTS = 6
 
 
 def watched_sockets(server: Server) -> dict[str, int]:
@@ -57,4 +60,24 @@ def shared_locks(bench: Bench) -> list[Line]:
         ]
 
 
-ROWS: dict[str, Row] = {"workers-spread": spread, "workers-locks": shared_locks}
+def neighbour(bench: Bench) -> list[Line]:
+    large = "UPDATE t SET n = CASE" + " WHEN id = 1 THEN 2" * 15_000 + " END"
+    columns = ",".join(f"accounts.id AS accounts_{number}" for number in range(250))
+    waits: list[float] = []
+    with bench.proxies() as proxies, ThreadPoolExecutor(LARGE_CLIENTS) as pool:
+        proxies.use_mock_upstream()
+        lockgate = proxies.lockgate(RULES, workers=1)
+        small, *others = [proxies.connect(lockgate) for _ in range(LARGE_CLIENTS + 1)]
+        # A plain EXPLAIN is parsed in full, but needs no catalog, which the mock lacks.
+        running = [pool.submit(other.run, f"EXPLAIN {large}") for other in others]
+        while not waits or not all(each.done() for each in running):
+            start = time.monotonic()
+            small.run(f"EXPLAIN SELECT {columns} FROM accounts AS a{len(waits)}")
+            waits.append((time.monotonic() - start) * 1000)
+        for each in running:
+            each.result()
+    title = f"Longest wait of a new 7 kB query while {LARGE_CLIENTS} statements of 285 kB are parsed"
+    return [Line(title, f"{max(waits):.0f} ms", max(waits), at_most(100, " ms"))]
+
+
+ROWS: dict[str, Row] = {"workers-spread": spread, "workers-locks": shared_locks, "workers-neighbour": neighbour}
