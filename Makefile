@@ -122,7 +122,7 @@ run-test-integration: $(call chosen,$(INTEGRATION_TESTS))
 run-test run-test-unit run-test-integration: | $(BUILD)/lockgate
 	@scripts/run-tests $^
 
-run-histories: $(addprefix $(BUILD)/tests/integration/test_,histories correct_programs) | $(BUILD)/lockgate
+run-histories: $(addprefix $(BUILD)/tests/integration/test_,histories correct_programs correct_scenes) | $(BUILD)/lockgate
 	@for program in $^; do HISTORY_SECONDS=$(or $(HISTORY_SECONDS),120) $$program || exit; done
 
 run-soak: $(BUILD)/tests/integration/test_soak | $(BUILD)/lockgate

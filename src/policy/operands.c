@@ -43,6 +43,10 @@ static Value constant_value(const Arguments *arguments, const Constant *constant
         uint32_t number = statement_parameter_number(arguments->statement, constant);
         return number >= 1 && number <= arguments->parameter_count ? arguments->parameters[number - 1] : UNKNOWN;
     }
+    if (constant->kind == CONSTANT_NULL)
+        return (Value){.form = VALUE_NULL};
+    if (constant->kind == CONSTANT_TRUE || constant->kind == CONSTANT_FALSE)
+        return (Value){.form = VALUE_TEXT, .bytes = text_of(constant->kind == CONSTANT_TRUE ? "true" : "false")};
     Buffer *decoded = &arguments->scratch->decoded;
     Value value = {.form = VALUE_TEXT};
     decoded->length = 0;

@@ -206,6 +206,10 @@ static void attach(Shape *shape, Plan *plan)
         *link = older->next;
         plan_release(older);
     }
+    size_t size = 0;
+    for (const Plan *each = plan; each; each = each->next)
+        size += sizeof *each + each->arena.size;
+    shape_set_attachment_size(shape, size);
 }
 
 Plan *plan_for(Shape *shape, const Facts *facts, const PlanContext *context, CatalogLookup **lookup)

@@ -337,6 +337,11 @@ SessionJob *session_take_job(Session *session)
     return job;
 }
 
+size_t session_job_size(const SessionJob *job)
+{
+    return job->text.length;
+}
+
 void session_job_run(SessionJob *job)
 {
     job->has_failed = script_read_slowly(job->script, job->text, job->dialect) != SCRIPT_READ;

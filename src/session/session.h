@@ -94,6 +94,8 @@ SessionStatus session_status(const Session *session);
 Text session_cancel_key(const Session *session);
 
 SessionJob *session_take_job(Session *session);
+/* Of the text that it will read. */
+size_t session_job_size(const SessionJob *job);
 /* On any thread. It touches nothing of the session's. */
 void session_job_run(SessionJob *job);
 /* Back on the host's thread, also if the session is over. Frees the job. */

@@ -107,8 +107,7 @@ void fold_take_opening(Folder *folder)
 static void fold_value(const Draft *draft, const Item *item, const Item *model)
 {
     item_pass_on_parameters(draft, item, model);
-    if (model->end - model->start > MARKER_SIZE)
-        draft_marker(draft, model->slot)[MARKER_FLAG] = MARKER_REPEATS_TEXT;
+
     DraftPoint end = draft_end(draft);
     Slot *slot = &draft_slots(draft)[model->slot];
     slot->count++;
@@ -134,7 +133,7 @@ bool fold_take_bare_value(Folder *folder, Constant constant)
     if (slot->stride && draft_end(draft).constant >= DRAFT_MOST_CONSTANTS)
         return false;
     if (constant.kind == CONSTANT_PARAMETER)
-        memcpy(draft_marker(draft, model->slot), MARKER_PARAMETER, MARKER_FLAG);
+        memcpy(draft_marker(draft, model->slot), MARKER_PARAMETER, MARKER_PADDING);
     if (slot->stride)
         BUFFER_PUSH(draft->constants, constant);
     slot->count++;

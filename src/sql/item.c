@@ -42,7 +42,7 @@ void item_pass_on_parameters(const Draft *draft, const Item *item, const Item *m
 {
     for (size_t index = 0; index < model->slot_count; index++)
         if (draft_marker(draft, item->slot + index)[MARKER_STAND_IN] == '$')
-            memcpy(draft_marker(draft, model->slot + index), MARKER_PARAMETER, MARKER_FLAG);
+            memcpy(draft_marker(draft, model->slot + index), MARKER_PARAMETER, MARKER_PADDING);
 }
 
 /* Stands at one word, sign or marker of an item. */

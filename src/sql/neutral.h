@@ -5,13 +5,11 @@
 
 #include "sql/lexer.h"
 
-/* A form feed, the stand-in, a flag, a form feed. The parser takes form feeds for blanks, and trimming spares them. */
-enum { MARKER_SIZE = 5, MARKER_STAND_IN = 1, MARKER_FLAG = 3 };
+/* A form feed, the stand-in, a blank, a form feed. The parser takes form feeds for blanks, and trimming spares them. */
+enum { MARKER_SIZE = 5, MARKER_STAND_IN = 1, MARKER_PADDING = 3 };
 #define MARKER_NUMBER "\f1  \f"
 #define MARKER_STRING "\f'' \f"
 #define MARKER_PARAMETER "\f$1 \f"
-/* The flag of a slot whose list repeats more than bare constants: joining them by commas does not rebuild it. */
-#define MARKER_REPEATS_TEXT '\t'
 
 typedef struct {
     Text text;

@@ -78,7 +78,7 @@ static const char *const JOINED_READS[] = {
     "SELECT a.balance " WITH_CARDS "WHERE c.id = $c",
     "SELECT a.id, a.balance " WITH_CARDS "WHERE c.id IN ($c, $k)",
     "SELECT c.account, a.balance FROM cards c LEFT JOIN accounts a ON a.id = c.account WHERE c.id = $c",
-    ("SELECT c.account, a.balance FROM cards c, LATERAL (SELECT * FROM accounts WHERE id = c.account LIMIT 1) a "
+    ("SELECT a.id, a.balance FROM cards c, LATERAL (SELECT * FROM accounts WHERE id = c.account LIMIT 1) a "
      "WHERE c.id = $c"),
 };
 

@@ -24,6 +24,7 @@ static void append_slot(Buffer *out, const Statement *statement, uint32_t index)
         Constant constant = statement->constants[slot.first + item * slot.stride];
         buffer_append_string(out, item ? "," : "");
         buffer_append(out, statement->text.data + constant.offset, constant.length);
+        buffer_append_string(out, constant.length ? "" : "?");
     }
 }
 

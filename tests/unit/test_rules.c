@@ -1,3 +1,4 @@
+#include "base/duration.h"
 #include "policy/rules_file.h"
 #include "policy/rules_names.h"
 #include "tests/support/basics.h"
