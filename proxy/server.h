@@ -14,7 +14,7 @@
 #define LOCKGATE_PROXY_SERVER_H
 
 #include "audit/log.h"
-#include "policy/rules.h"
+#include "config/rules.h"
 #include "proxy/worker/options.h"
 
 typedef struct Server Server;

@@ -2,7 +2,7 @@
 #ifndef LOCKGATE_PROXY_WORKER_SETTINGS_H
 #define LOCKGATE_PROXY_WORKER_SETTINGS_H
 
-#include "policy/rules.h"
+#include "config/rules.h"
 #include "proxy/net/tls.h"
 #include "proxy/worker/options.h"
 

@@ -4,8 +4,7 @@
 
 static const FindingKind kinds[RULE_COUNT] = {
 #define FINDING_KIND(rule, ...) [rule] = {__VA_ARGS__},
-#include "audit/finding_kinds.h"
-#undef FINDING_KIND
+#include "registry/rows.h"
 };
 
 static const char *const action_names[ACTION_COUNT] = {

@@ -9,8 +9,7 @@
 
 typedef enum {
 #define FINDING_KIND(rule, ...) rule,
-#include "audit/finding_kinds.h"
-#undef FINDING_KIND
+#include "registry/rows.h"
     RULE_COUNT,
 } Rule;
 
@@ -32,7 +31,7 @@ typedef enum {
 
 enum { MOST_SQLSTATES = 6 };
 
-/* One row of finding_kinds.h. */
+/* One row of registry/rows.h. */
 typedef struct {
     const char *name;
     const char *sqlstates[MOST_SQLSTATES]; /* the usual one first; all NULL if it raises no error */

@@ -1,6 +1,6 @@
 #include "catalog/cache.h"
 
-#include "catalog/relation.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 
@@ -9,19 +9,19 @@ enum { DOUBTFUL_LIFE = 1000, SHORTEST_LIFE = 1000000, LONGEST_LIFE = 8000000 }; 
 /* Two hashes of the context and the name: too wide to collide. */
 typedef struct {
     uint64_t halves[2];
-} Key;
+} CacheKey;
 
-typedef struct Entry {
-    Key key;
+typedef struct CacheEntry {
+    CacheKey key;
     uint64_t generation;
     CatalogAnswer answer;
-    struct Entry *prev, *next;
+    struct CacheEntry *prev, *next;
     UT_hash_handle hh;
-} Entry;
+} CacheEntry;
 
 struct Catalog {
-    Entry *by_key;
-    Entry *by_use; /* the least recently used first */
+    CacheEntry *by_key;
+    CacheEntry *by_use; /* the least recently used first */
     size_t bytes, byte_limit;
 };
 
@@ -31,20 +31,20 @@ uint64_t catalog_hash_name(uint64_t seed, const CatalogName *name)
     return name->name.schema ? hash_string(hash, name->name.schema) : hash;
 }
 
-static Key key_of(const CatalogView *view, const CatalogName *name)
+static CacheKey key_of(const CatalogView *view, const CatalogName *name)
 {
-    return (Key){{catalog_hash_name(view->context, name), catalog_hash_name(hash_number(1, view->context), name)}};
+    return (CacheKey){{catalog_hash_name(view->context, name), catalog_hash_name(hash_number(1, view->context), name)}};
 }
 
-static Entry *find_entry(const Catalog *catalog, const CatalogView *view, const CatalogName *name)
+static CacheEntry *find_entry(const Catalog *catalog, const CatalogView *view, const CatalogName *name)
 {
-    Key key = key_of(view, name);
-    Entry *entry = NULL;
+    CacheKey key = key_of(view, name);
+    CacheEntry *entry = NULL;
     HASH_FIND(hh, catalog->by_key, &key, sizeof key, entry);
     return entry;
 }
 
-static void drop_entry(Catalog *catalog, Entry *entry)
+static void drop_entry(Catalog *catalog, CacheEntry *entry)
 {
     catalog->bytes -= sizeof *entry + table_size(entry->answer.table);
     HASH_DELETE(hh, catalog->by_key, entry); // NOLINT(clang-analyzer-*): every entry is in both the table and the list
@@ -71,7 +71,7 @@ void catalog_free(Catalog *catalog)
 
 bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer)
 {
-    Entry *entry = find_entry(catalog, view, name);
+    CacheEntry *entry = find_entry(catalog, view, name);
     if (!entry || entry->generation < view->generation)
         return false;
     DL_DELETE(catalog->by_use, entry);
@@ -82,7 +82,7 @@ bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *
 
 void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName *name)
 {
-    Entry *entry = find_entry(catalog, view, name);
+    CacheEntry *entry = find_entry(catalog, view, name);
     if (entry)
         drop_entry(catalog, entry);
 }
@@ -98,7 +98,7 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
                    Volatility volatility, bool is_doubtful)
 {
     uint64_t life = SHORTEST_LIFE;
-    Entry *old = find_entry(catalog, view, name);
+    CacheEntry *old = find_entry(catalog, view, name);
     if (old && says_the_same(&old->answer, table, volatility)) {
         table_release(table);
         table = table_retain(old->answer.table);
@@ -108,7 +108,7 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
     }
     if (old)
         drop_entry(catalog, old);
-    Entry *entry = ALLOC(Entry);
+    CacheEntry *entry = ALLOC(CacheEntry);
     entry->key = key_of(view, name);
     entry->generation = view->generation;
     entry->answer = (CatalogAnswer){

@@ -44,19 +44,8 @@ void catalog_free(Catalog *catalog);
 MUST_CHECK bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer);
 void catalog_forget(Catalog *catalog, const CatalogView *view, const CatalogName *name);
 
-/* A lookup of some names. It takes one round, and one more for each layer of views, parents, subpartitions or
- * dependents:
- *
- *     while (catalog_lookup_next(lookup, &parameter))
- *         run CATALOG_LOOKUP_SQL with that text parameter; give each row's one text field to catalog_lookup_row()
- *     catalog_lookup_finish(lookup, catalog, &view)
- *
- * The query raises no error for a name that is missing or forbidden, in any role, transaction mode or server from 15
- * on. Only a name that the server cannot decode fails it, with the error that the client's own statement would get.
- * Parameter and rows are ASCII. A row grows by about 100 bytes for each partition. */
+/* See lookup.h. */
 typedef struct CatalogLookup CatalogLookup;
-
-extern const char CATALOG_LOOKUP_SQL[];
 
 /* SQL that is true if this transaction wrote the row with that xmin: no other's row is seen while its writer runs. Its
  * subtransactions have later ids than itself. */
@@ -69,18 +58,5 @@ extern const char CATALOG_LOOKUP_SQL[];
         "pg_catalog.pg_xact_status(pg_catalog.int8pl(" CATALOG_OWN_XID ", " CATALOG_XIDS_AHEAD(xmin) ")" \
         "::pg_catalog.text::pg_catalog.xid8), 'in progress'), false) ELSE false END"
 // clang-format on
-
-CatalogLookup *catalog_lookup_new(Dialect dialect);
-/* Copies the name; a repeat is ignored. */
-void catalog_lookup_add(CatalogLookup *lookup, const CatalogName *name);
-/* The parameter is borrowed until the next call. */
-bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter);
-/* False if the row cannot be read. */
-MUST_CHECK bool catalog_lookup_row(CatalogLookup *lookup, Text field);
-/* Whether the session turned out to have a temporary schema, so that its answers are no other session's. */
-bool catalog_lookup_saw_temporary(const CatalogLookup *lookup);
-/* Afterwards catalog_find() knows every name that was added, whatever the byte limit. */
-void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view);
-void catalog_lookup_free(CatalogLookup *lookup);
 
 #endif

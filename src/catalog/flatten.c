@@ -1,5 +1,4 @@
-/* Puts a Table together from a relation, the views and tables under it, its parents and its children. */
-#include "catalog/relation.h"
+#include "catalog/flatten.h"
 
 #include <stdlib.h>
 

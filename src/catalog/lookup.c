@@ -1,30 +1,30 @@
-/* The rounds of a lookup. The first asks for names; each later one asks, by OID, for the relations that the answers so
- * far lead to. A relation is asked for again only if more of it is wanted, so the rounds come to an end. */
+#include "catalog/lookup.h"
+
 #include "base/hex.h"
 #include "catalog/cache.h"
-#include "catalog/relation.h"
+#include "catalog/flatten.h"
 
 #include <stdlib.h>
 
-typedef struct Name {
+typedef struct PendingName {
     uint64_t hash;
     CatalogName name;
     bool is_asked, is_answered;
     Volatility volatility;
     Relation *relation;
     UT_hash_handle hh;
-} Name;
+} PendingName;
 
 /* One element of the parameter, for a name or else for a relation. Its place among the requests is its id. */
 typedef struct {
-    Name *name;
+    PendingName *name;
     Relation *relation;
     unsigned parts;
-} Request;
+} LookupRequest;
 
 struct CatalogLookup {
     RelationSet set;
-    Name *names;
+    PendingName *names;
     Buffer queue;    /* Relation *: those to ask for next */
     Buffer requests; /* Request: those of this round */
     Buffer parameter;
@@ -53,12 +53,12 @@ void catalog_lookup_free(CatalogLookup *lookup)
 void catalog_lookup_add(CatalogLookup *lookup, const CatalogName *name)
 {
     uint64_t hash = catalog_hash_name(0, name);
-    Name *added = NULL;
+    PendingName *added = NULL;
     HASH_FIND(hh, lookup->names, &hash, sizeof hash, added);
     if (added)
         return;
     Arena *arena = &lookup->set.arena;
-    added = ARENA_NEW(arena, Name, 1);
+    added = ARENA_NEW(arena, PendingName, 1);
     added->hash = hash;
     added->name.kind = name->kind;
     added->name.name = (TableName){arena_string(arena, name->name.schema), arena_string(arena, name->name.name)};
@@ -79,10 +79,10 @@ static void append_flag(Buffer *out, const char *field, bool is_set)
     buffer_printf(out, ",\"%s\":%s", field, is_set ? "true" : "false");
 }
 
-static void add_request(CatalogLookup *lookup, Request request)
+static void add_request(CatalogLookup *lookup, LookupRequest request)
 {
     Buffer *out = &lookup->parameter;
-    size_t id = BUFFER_COUNT(&lookup->requests, Request);
+    size_t id = BUFFER_COUNT(&lookup->requests, LookupRequest);
     BUFFER_PUSH(&lookup->requests, request);
     buffer_printf(out, "%c{\"id\":%zu", id ? ',' : '[', id);
     if (request.name) {
@@ -108,16 +108,16 @@ bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter)
     };
     buffer_clear(&lookup->requests);
     buffer_clear(&lookup->parameter);
-    for (Name *name = lookup->names; name; name = name->hh.next) {
+    for (PendingName *name = lookup->names; name; name = name->hh.next) {
         if (!name->is_asked)
-            add_request(lookup, (Request){.name = name, .parts = parts_for[name->name.kind]});
+            add_request(lookup, (LookupRequest){.name = name, .parts = parts_for[name->name.kind]});
         name->is_asked = true;
     }
     FOR_EACH (queued, BUFFER_ITEMS(&lookup->queue, Relation *), BUFFER_COUNT(&lookup->queue, Relation *)) {
         Relation *relation = *queued;
         relation->is_queued = false;
         if (relation->wanted != relation->fetched)
-            add_request(lookup, (Request){.relation = relation, .parts = relation->wanted});
+            add_request(lookup, (LookupRequest){.relation = relation, .parts = relation->wanted});
     }
     buffer_clear(&lookup->queue);
     buffer_append_char(&lookup->parameter, ']');
@@ -155,7 +155,7 @@ static void want_related(CatalogLookup *lookup, Relation *relation)
     }
 }
 
-static void take_answer(CatalogLookup *lookup, const Request *request, const json_t *row)
+static void take_answer(CatalogLookup *lookup, const LookupRequest *request, const json_t *row)
 {
     Spelling spelling = {
         .arena = &lookup->set.arena,
@@ -184,10 +184,10 @@ bool catalog_lookup_row(CatalogLookup *lookup, Text field)
 {
     json_t *row = answer_parse(field);
     size_t id = (size_t)answer_integer(json_array_get(row, 0));
-    bool is_read = json_is_integer(json_array_get(row, 0)) && id < BUFFER_COUNT(&lookup->requests, Request) &&
+    bool is_read = json_is_integer(json_array_get(row, 0)) && id < BUFFER_COUNT(&lookup->requests, LookupRequest) &&
                    json_is_string(json_array_get(row, 1)) && json_is_string(json_array_get(row, 2));
     if (is_read)
-        take_answer(lookup, &BUFFER_ITEMS(&lookup->requests, Request)[id], row);
+        take_answer(lookup, &BUFFER_ITEMS(&lookup->requests, LookupRequest)[id], row);
     json_decref(row);
     return is_read;
 }
@@ -207,7 +207,7 @@ static bool has_hidden_relation(const CatalogLookup *lookup)
 }
 
 /* For such a relation, what another session saw is better than nothing, however old. */
-static const Table *table_seen_before(Catalog *catalog, const CatalogView *view, const Name *name)
+static const Table *table_seen_before(Catalog *catalog, const CatalogView *view, const PendingName *name)
 {
     CatalogAnswer old;
     bool is_known = catalog_find(catalog, &(CatalogView){.context = view->context}, &name->name, &old);
@@ -217,7 +217,7 @@ static const Table *table_seen_before(Catalog *catalog, const CatalogView *view,
 void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view)
 {
     bool is_doubtful = has_hidden_relation(lookup);
-    for (const Name *name = lookup->names; name; name = name->hh.next) {
+    for (const PendingName *name = lookup->names; name; name = name->hh.next) {
         const Table *table = NULL;
         if (name->relation && name->relation->kind)
             table = relation_make_table(&lookup->set, name->relation, name->name.kind == NAME_TABLE_WITH_DEPENDENTS);

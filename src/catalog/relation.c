@@ -1,6 +1,9 @@
 /* Reads the lookup query's answer for one relation. query.c has the order of the values in each list. */
 #include "catalog/relation.h"
 
+#include "catalog/trigger.h"
+#include "catalog/view.h"
+
 #include <stdlib.h>
 
 #define AT(list, index) json_array_get((list), (index))

@@ -82,17 +82,5 @@ void relation_set_free(RelationSet *set);
 
 /* Takes in what the lookup query says of a relation. */
 void relation_read(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer);
-/* The part of that for a view. */
-void relation_read_view(RelationSet *set, Relation *relation, const Spelling *spelling, const json_t *answer);
-
-/* And the part for its triggers, once its columns are read. */
-void relation_read_triggers(Relation *relation, const json_t *sources);
-
-/* A Table of its own for a fetched relation. The caller releases it. */
-const Table *relation_make_table(RelationSet *set, Relation *relation, bool has_dependents);
-
-/* A counted copy of a draft, with its `definition` worked out. */
-const Table *table_keep(const Table *draft);
-size_t table_size(const Table *table);
 
 #endif

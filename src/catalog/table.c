@@ -1,5 +1,9 @@
 /* A Table's storage. Every field is hashed as it is copied, so that `definition` leaves nothing out. */
-#include "catalog/relation.h"
+#include "catalog/table.h"
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/hash.h"
 
 #include <stdlib.h>
 

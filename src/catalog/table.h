@@ -113,4 +113,8 @@ void table_release(const Table *table);
 /* By `name`; NULL if there is none. */
 const Column *table_column(const Table *table, const char *name);
 
+/* A counted copy of a draft, with its `definition` worked out. */
+const Table *table_keep(const Table *draft);
+size_t table_size(const Table *table);
+
 #endif

@@ -1,5 +1,4 @@
-/* What a trigger may change, from the words of its function. Most only stamp the row that fired them. */
-#include "catalog/relation.h"
+#include "catalog/trigger.h"
 
 #include "sql/neutral.h"
 

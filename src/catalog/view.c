@@ -1,6 +1,4 @@
-/* Rewrite rules, and what a view's definition says of the relations under it. The definition is read in the server's
- * encoding, and its names are matched with the view's dependencies: the role may be unable to name those itself. */
-#include "catalog/relation.h"
+#include "catalog/view.h"
 
 #include <stdlib.h>
 
@@ -82,8 +80,10 @@ static ViewSource *mark_shown_sources(const Facts *facts, View *view)
         }
     }
     /* When in doubt, the rules of them all apply. */
-    FOR_EACH (source, view->sources, count == 0 ? view->source_count : 0)
-        source->is_shown = true;
+    if (count == 0) {
+        FOR_EACH (source, view->sources, view->source_count)
+            source->is_shown = true;
+    }
     return count == 1 ? last : NULL;
 }
 

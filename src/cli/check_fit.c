@@ -1,8 +1,8 @@
 #include "cli/check_fit.h"
 
-#include "policy/rules_clients.h"
-#include "policy/rules_file.h"
-#include "policy/rules_names.h"
+#include "config/rules_clients.h"
+#include "config/rules_file.h"
+#include "config/rules_names.h"
 
 /* Each search for a near name goes through every table, so only the first few missing ones get one. */
 enum { MOST_SEARCHES = 50 };

@@ -3,7 +3,7 @@
 #define LOCKGATE_CLI_CHECK_NOTES_H
 
 #include "cli/database_schema.h"
-#include "policy/rules.h"
+#include "config/rules.h"
 
 typedef enum { NOTE_ADVICE, NOTE_ERROR } NoteLevel;
 

@@ -1,6 +1,8 @@
 #include "cli/database.h"
 
 #include "base/printable.h"
+#include "catalog/lookup.h"
+#include "catalog/query.h"
 #include "cli/commands.h"
 
 #include <getopt.h>

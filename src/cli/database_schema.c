@@ -1,7 +1,7 @@
 #include "cli/database_schema.h"
 
 #include "catalog/answer.h"
-#include "policy/rules.h"
+#include "config/rules.h"
 
 #include <stdlib.h>
 

@@ -4,6 +4,10 @@
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "cli/commands.h"
+#include "cli/database.h"
+#include "cli/explain_play.h"
+#include "cli/explain_words.h"
+#include "engine/engine.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -79,21 +83,20 @@ static int explain(const Rules *rules, Text text, const char *url)
                                .connection = database_connect(url)};
     if (!explanation.connection)
         return EXIT_FAILED;
-    WardenShared *shared = warden_shared_new(false);
-    WardenHost host;
-    warden_host_init(&host, shared, rules, &explanation.sink);
+    EngineShared *shared = engine_shared_new(false);
+    EngineHost *host = engine_host_new(shared, rules, &explanation.sink);
     Script script = {0};
-    bool is_fine = explain_log_in(&explanation, &host) &&
-                   script_read_slowly(&script, text, explanation.warden.dialect) == SCRIPT_READ;
+    bool is_fine = explain_log_in(&explanation, host) &&
+                   script_read_slowly(&script, text, engine_dialect(explanation.engine)) == SCRIPT_READ;
     if (is_fine) {
-        script_share_shapes(&script, host.shapes);
+        script_share_shapes(&script, engine_host_shapes(host));
         is_fine = explain_script(&explanation, &script, text.data);
     }
-    names_free(&explanation.names, &explanation.warden);
-    warden_free(&explanation.warden);
+    names_free(&explanation.names, explanation.engine);
+    engine_free(explanation.engine);
     script_free(&script);
-    warden_host_free(&host);
-    warden_shared_free(shared);
+    engine_host_free(host);
+    engine_shared_free(shared);
     buffer_free(&explanation.findings);
     PQclear(explanation.settings);
     PQfinish(explanation.connection);

@@ -1,9 +1,16 @@
-/* Stands in for the server. Lookups, plain reads and the settings that give names their meaning go to the real one,
- * inside a read-only transaction; all else is taken to succeed. */
-#include "cli/explain.h"
+#include "cli/explain_play.h"
 
-#include "policy/prelude.h"
-#include "policy/timeouts.h"
+#include "cli/database.h"
+#include "cli/explain_words.h"
+#include "engine/engine.h"
+#include "engine/judge.h"
+#include "engine/prelude_results.h"
+#include "engine/settings.h"
+#include "engine/timeouts.h"
+#include "engine/transaction_events.h"
+#include "inject/prelude.h"
+#include "track/findings.h"
+#include "track/learn_reads.h"
 
 enum { MOST_FIELDS = 1664, MOST_PARAMETERS = 1024 };
 
@@ -25,51 +32,51 @@ static size_t fields_of(const PGresult *result, int row, Text *fields)
     return (size_t)count;
 }
 
-static void hear_settings(Explanation *explanation)
+static void give_settings(Explanation *explanation)
 {
     Text fields[MOST_FIELDS];
-    warden_hear_settings(&explanation->warden, fields, fields_of(explanation->settings, 0, fields));
-    warden_settle(&explanation->warden);
+    engine_take_settings(explanation->engine, fields, fields_of(explanation->settings, 0, fields));
+    engine_settle(explanation->engine);
 }
 
-bool explain_log_in(Explanation *explanation, WardenHost *host)
+bool explain_log_in(Explanation *explanation, EngineHost *host)
 {
     static const char *const PARAMETERS[] = {"client_encoding", "standard_conforming_strings", "application_name"};
     PGconn *connection = explanation->connection;
-    Warden *warden = &explanation->warden;
-    warden_init(warden, host, &(WardenStart){PQuser(connection), PQdb(connection), "", "127.0.0.1", "", false});
-    warden->backend_pid = (uint32_t)PQbackendPID(connection);
-    warden->now = 1;
+    Engine *engine = explanation->engine =
+        engine_new(host, &(EngineStart){PQuser(connection), PQdb(connection), "", "127.0.0.1", "", false});
+    engine_set_backend_pid(engine, (uint32_t)PQbackendPID(connection));
+    engine_set_time(engine, 1);
     FOR_EACH (name, PARAMETERS, COUNT_OF(PARAMETERS))
-        warden_hear_parameter(warden, text_of(*name), text_of(PQparameterStatus(connection, *name)));
-    explanation->settings = database_query(connection, warden_settings_sql(warden), NULL);
+        engine_take_parameter(engine, text_of(*name), text_of(PQparameterStatus(connection, *name)));
+    explanation->settings = database_query(connection, engine_settings_sql(engine), NULL);
     if (!explanation->settings)
         return false;
-    hear_settings(explanation);
-    warden_refresh_rules(warden);
+    give_settings(explanation);
+    engine_refresh_rules(engine);
     return execute(explanation, OPENING);
 }
 
 static PGresult *attempt(const Explanation *explanation, const char *prefix, Text sql, const char *fetch);
 
 /* One that locks cannot run here, and lists nothing. */
-static void play_listing(Explanation *explanation, Run *run, Prelude *prelude)
+static void play_listing(Explanation *explanation, Execution *execution, Prelude *prelude)
 {
     Buffer sql = {0};
     prelude_append_spliced(&sql, prelude);
     PGresult *result = attempt(explanation, "", buffer_text(&sql), NULL);
     for (int row = 0; row < PQntuples(result); row++) {
         Text fields[MOST_FIELDS];
-        warden_prelude_row(&explanation->warden, run, prelude, fields, fields_of(result, row, fields));
+        engine_prelude_row(explanation->engine, execution, prelude, fields, fields_of(result, row, fields));
     }
-    warden_prelude_done(&explanation->warden, run, prelude);
+    engine_prelude_done(explanation->engine, execution, prelude);
     PQclear(result);
     buffer_free(&sql);
 }
 
-static Run *judge(Explanation *explanation, const Statement *statement)
+static Execution *judge(Explanation *explanation, const Statement *statement)
 {
-    Warden *warden = &explanation->warden;
+    Engine *engine = explanation->engine;
     const Facts *facts = statement->shape->facts;
     const Prepared *executed = facts->kind == STATEMENT_EXECUTE
                                    ? names_find_statement(&explanation->names, name_id(text_of(facts->name)))
@@ -77,29 +84,29 @@ static Run *judge(Explanation *explanation, const Statement *statement)
     Value parameters[MOST_PARAMETERS];
     FOR_EACH (parameter, parameters, MOST_PARAMETERS)
         *parameter = (Value){.form = VALUE_TEXT, .bytes = text_of("1")};
-    Request request = {.statement = statement,
-                       .parameters = parameters,
-                       .parameter_count = MOST_PARAMETERS,
-                       .executed = executed ? executed->statement : NULL,
-                       .is_spliced = true,
-                       .sequel = SEQUEL_NONE};
-    Run *run = NULL;
-    for (Need need; (need = warden_judge(warden, &request, &run)) != NEED_NOTHING;) {
+    StatementRequest request = {.statement = statement,
+                                .parameters = parameters,
+                                .parameter_count = MOST_PARAMETERS,
+                                .executed = executed ? executed->statement : NULL,
+                                .is_spliced = true,
+                                .sequel = SEQUEL_NONE};
+    Execution *execution = NULL;
+    for (Need need; (need = engine_judge(engine, &request, &execution)) != NEED_NOTHING;) {
         if (need == NEED_SETTINGS) {
-            hear_settings(explanation);
+            give_settings(explanation);
             continue;
         }
         if (need == NEED_ROWS) {
-            play_listing(explanation, warden->probe, warden->probe->preludes);
-            warden_settle(warden);
+            play_listing(explanation, engine_probe(engine), engine_probe(engine)->decision.preludes);
+            engine_settle(engine);
             continue;
         }
-        if (!database_run_lookup(explanation->connection, warden->lookup))
+        if (!database_run_lookup(explanation->connection, engine_lookup(engine)))
             return NULL;
-        warden_finish_lookup(warden);
+        engine_finish_lookup(engine);
         request.has_looked_up = true;
     }
-    return run;
+    return execution;
 }
 
 /* A read-only transaction does not stop pg_terminate_backend(), pg_sleep() and their kin. */
@@ -110,10 +117,11 @@ static bool is_system_function(Text word, void *context)
            !text_is(word, "pg_catalog");
 }
 
-static bool is_harmless(const Run *run, const Statement *statement)
+static bool is_harmless(const Execution *execution, const Statement *statement)
 {
-    return (!run->plan || !run->plan->locks) && !run->facts->function_count && !run->is_wrapped &&
-           run->facts == statement->shape->facts && !statement_find_word(statement, false, is_system_function, NULL);
+    return (!execution->plan || !execution->plan->locks) && !execution->facts->function_count &&
+           !execution->is_wrapped && execution->facts == statement->shape->facts &&
+           !statement_find_word(statement, false, is_system_function, NULL);
 }
 
 /* NULL if it failed. A failure, as of a statement with parameters, leaves the transaction as it was. */
@@ -136,96 +144,98 @@ static PGresult *attempt(const Explanation *explanation, const char *prefix, Tex
     return has_failed ? NULL : result;
 }
 
-static int64_t play_real_rows(Explanation *explanation, Run *run, const Statement *statement)
+static int64_t play_real_rows(Explanation *explanation, Execution *execution, const Statement *statement)
 {
     PGresult *result = attempt(explanation, "DECLARE shown CURSOR FOR ", statement->text, "FETCH 10000 FROM shown");
     int count = result ? PQntuples(result) : 0;
-    for (int row = 0; row < count && run->wants_rows; row++) {
+    for (int row = 0; row < count && execution->result.wants_rows; row++) {
         Text fields[MOST_FIELDS];
         size_t width = fields_of(result, row, fields);
-        warden_row(&explanation->warden, run, fields, width, width);
+        engine_row(explanation->engine, execution, fields, width, width);
     }
     PQclear(result);
     return count;
 }
 
 /* Each field is a value too long to be a key, so the row is known only by what the statement itself says of it. */
-static int64_t play_assumed_rows(Explanation *explanation, Run *run)
+static int64_t play_assumed_rows(Explanation *explanation, Execution *execution)
 {
     static const char FILLER[8192];
     Text fields[MOST_FIELDS];
     FOR_EACH (field, fields, MOST_FIELDS)
         *field = (Text){FILLER, sizeof FILLER};
-    if (run->wants_rows && (run->facts->output_count || !run->plan->writes))
-        warden_row(&explanation->warden, run, fields, run->field_count, run->field_count);
-    FOR_EACH (use, run->uses, run->use_count) {
+    if (execution->result.wants_rows && (execution->facts->output_count || !execution->plan->writes))
+        engine_row(explanation->engine, execution, fields, execution->result.field_count,
+                   execution->result.field_count);
+    FOR_EACH (use, execution->uses, execution->use_count) {
         if (use->rows.count && use->target->access->is_main)
             return (int64_t)use->rows.count;
     }
     return 1;
 }
 
-static bool changes_names(const Run *run)
+static bool changes_names(const Execution *execution)
 {
-    FOR_EACH (update, run->settings, run->setting_count) {
+    FOR_EACH (update, execution->settings, execution->setting_count) {
         if (update->name <= SETTING_SESSION_USER)
-            return !run->facts->access_count;
+            return !execution->facts->access_count;
     }
     return false;
 }
 
-static void play(Explanation *explanation, Run *run, const Statement *statement)
+static void play(Explanation *explanation, Execution *execution, const Statement *statement)
 {
-    Warden *warden = &explanation->warden;
-    warden_send(warden, run);
-    for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+    Engine *engine = explanation->engine;
+    engine_send(engine, execution);
+    for (Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next) {
         prelude->rows = prelude->kind == PRELUDE_LOCK ? prelude->use->rows.count : 1;
         if (prelude->kind == PRELUDE_LIST)
-            play_listing(explanation, run, prelude);
+            play_listing(explanation, execution, prelude);
         else
-            warden_prelude_done(warden, run, prelude);
+            engine_prelude_done(engine, execution, prelude);
     }
-    if (changes_names(run) && is_harmless(run, statement))
+    if (changes_names(execution) && is_harmless(execution, statement))
         PQclear(attempt(explanation, "", statement->text, NULL));
-    bool is_plain_read = run->wants_rows && run->facts->kind == STATEMENT_QUERY && is_harmless(run, statement);
-    int64_t rows = is_plain_read ? play_real_rows(explanation, run, statement) : 0;
-    warden_complete(warden, run, rows ? rows : play_assumed_rows(explanation, run));
+    bool is_plain_read =
+        execution->result.wants_rows && execution->facts->kind == STATEMENT_QUERY && is_harmless(execution, statement);
+    int64_t rows = is_plain_read ? play_real_rows(explanation, execution, statement) : 0;
+    engine_complete(engine, execution, rows ? rows : play_assumed_rows(explanation, execution));
 
-    Statement *kept = run->facts->kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL;
+    Statement *kept = execution->facts->kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL;
     if (kept)
-        names_add_statement(&explanation->names, name_id(text_of(run->facts->name)), kept);
+        names_add_statement(&explanation->names, name_id(text_of(execution->facts->name)), kept);
 }
 
-static void align_timeout(Warden *warden, const Run *run, Buffer *out)
+static void align_timeout(Engine *engine, const Execution *execution, Buffer *out)
 {
     TimeoutChange change;
-    warden_align_timeout(warden, run->facts, run->bound, PLACE_FIRST, false, &change);
+    engine_align_timeout(engine, execution->facts, execution->decision.bound, PLACE_FIRST, false, &change);
     if (change.way == TIMEOUT_KEEP)
         return;
     explain_put_line(out, "prelude", text_of(change.sql));
-    warden_confirm_timeout(warden, &change.update);
+    engine_confirm_timeout(engine, &change.update);
     if (change.way == TIMEOUT_ON_ITS_OWN)
-        warden_ready(warden, 'I', warden->sent);
-    warden_settle(warden);
+        engine_ready(engine, 'I', engine_pipeline(engine)->sent);
+    engine_settle(engine);
 }
 
 /* The real transaction ends with the script's, so that SET LOCAL lasts as long. */
-static bool finish(Explanation *explanation, const Run *run)
+static bool finish(Explanation *explanation, const Execution *execution)
 {
-    Warden *warden = &explanation->warden;
-    bool is_open = warden->confirmed.status == TRANSACTION_OPEN;
-    warden_ready(warden, is_open ? 'T' : 'I', warden->serial);
-    warden_settle(warden);
-    StatementKind kind = run->facts->kind;
-    if (kind != STATEMENT_COMMIT && kind != STATEMENT_ROLLBACK && (is_open || !run->setting_count))
+    Engine *engine = explanation->engine;
+    bool is_open = engine_pipeline(engine)->confirmed.status == TRANSACTION_OPEN;
+    engine_ready(engine, is_open ? 'T' : 'I', engine_pipeline(engine)->serial);
+    engine_settle(engine);
+    StatementKind kind = execution->facts->kind;
+    if (kind != STATEMENT_COMMIT && kind != STATEMENT_ROLLBACK && (is_open || !execution->setting_count))
         return true;
     return execute(explanation, kind == STATEMENT_ROLLBACK ? "ROLLBACK" : "COMMIT") && execute(explanation, OPENING);
 }
 
-/* The refusal that the run gets if the rows that it names exist, or NULL. */
-static const Verdict *refusal_of(const Run *run)
+/* The refusal that the execution gets if the rows that it names exist, or NULL. */
+static const Verdict *refusal_of(const Execution *execution)
 {
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+    for (const Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next) {
         if (prelude->kind == PRELUDE_REFUSE)
             return &prelude->verdict;
         FOR_EACH (check, prelude->checks, prelude->check_count)
@@ -237,31 +247,31 @@ static const Verdict *refusal_of(const Run *run)
 
 bool explain_statement(Explanation *explanation, const Statement *statement, Buffer *out)
 {
-    Warden *warden = &explanation->warden;
+    Engine *engine = explanation->engine;
     buffer_clear(&explanation->findings);
-    Run *run = judge(explanation, statement);
-    if (!run)
+    Execution *execution = judge(explanation, statement);
+    if (!execution)
         return false;
     Buffer error = {0};
-    const Verdict *refusal = refusal_of(run);
-    run->is_refused = refusal != NULL;
+    const Verdict *refusal = refusal_of(execution);
+    execution->decision.is_refused = refusal != NULL;
     if (refusal)
-        warden_refuse(warden, run, refusal, NULL, false, &error);
-    explanation->refusals += run->is_refused;
-    explain_put_verdict(out, warden, run, buffer_text(&error));
+        engine_refuse(engine, execution, refusal, NULL, false, &error);
+    explanation->refusals += execution->decision.is_refused;
+    explain_put_verdict(out, engine, execution, buffer_text(&error));
     buffer_free(&error);
-    if (!run->is_refused)
-        align_timeout(warden, run, out);
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+    if (!execution->decision.is_refused)
+        align_timeout(engine, execution, out);
+    for (const Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next) {
         Buffer sql = {0};
         prelude_append_spliced(&sql, prelude);
         explain_put_line(out, "prelude", buffer_text(&sql));
         buffer_free(&sql);
     }
-    if (!run->is_refused)
-        play(explanation, run, statement);
+    if (!execution->decision.is_refused)
+        play(explanation, execution, statement);
     buffer_append_text(out, buffer_text(&explanation->findings));
-    bool is_fine = finish(explanation, run);
-    run_release(warden, run);
+    bool is_fine = finish(explanation, execution);
+    execution_release(engine, execution);
     return is_fine;
 }

@@ -1,7 +1,8 @@
-/* Puts a run into words. */
-#include "cli/explain.h"
+#include "cli/explain_words.h"
 
 #include "base/printable.h"
+#include "engine/engine.h"
+#include "wire/message.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -43,9 +44,9 @@ static void put_refusal(Buffer *out, Text error)
     explain_put_line(out, "hint", wire_error_field(body, 'H'));
 }
 
-static const Check *check_of(const Run *run, const Tracked *change)
+static const ValueCheck *check_of(const Execution *execution, const Tracked *change)
 {
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+    for (const Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next) {
         FOR_EACH (check, prelude->checks, prelude->check_count) {
             if (check->change == change)
                 return check;
@@ -54,18 +55,18 @@ static const Check *check_of(const Run *run, const Tracked *change)
     return NULL;
 }
 
-static bool has_note(const Run *run, Rule rule, Action action)
+static bool has_note(const Execution *execution, Rule rule, Action action)
 {
-    for (const Verdict *note = run->notes; note; note = note->next) {
+    for (const Verdict *note = execution->decision.notes; note; note = note->next) {
         if (note->rule == rule && note->action == action)
             return true;
     }
     return false;
 }
 
-static const char *why_written(const Run *run, const Use *use, const Tracked *change)
+static const char *why_written(const Execution *execution, const TableUse *use, const Tracked *change)
 {
-    const Check *check = check_of(run, change);
+    const ValueCheck *check = check_of(execution, change);
     NewValue value = use->written ? use->written[change - use->target->changes] : (NewValue){.kind = WRITE_ATOMIC};
     if (check && check->spares_solvent)
         return "it was read without a lock, so the write fails (40001) if it has changed and would go below zero";
@@ -78,69 +79,71 @@ static const char *why_written(const Run *run, const Use *use, const Tracked *ch
         return "the WHERE clause has an optimistic check";
     if (value.kind < WRITE_OVERWRITE && (value.kind != WRITE_RECOUNT || !change->is_guarded))
         return "the new value is decided in the server";
-    if (has_note(run, RULE_UNLOCKED_WRITE, ACTION_ALLOWED))
+    if (has_note(execution, RULE_UNLOCKED_WRITE, ACTION_ALLOWED))
         return "the statement carries lockgate:allow";
-    if (change->is_guarded && has_note(run, RULE_UNLOCKED_WRITE, ACTION_OBSERVED))
+    if (change->is_guarded && has_note(execution, RULE_UNLOCKED_WRITE, ACTION_OBSERVED))
         return "it is overwritten with no protected read, but mode is observe";
     if (change->is_guarded || use->had_read)
         return "this transaction read it under a lock or a snapshot, or inserted or locked the row";
     return "this connection has no read of it that could be stale";
 }
 
-static const char *why_read(const Warden *warden, const Use *use)
+static const char *why_read(const Engine *engine, const TableUse *use)
 {
     if (use->is_read_locked)
         return "the row is locked first, so that a write based on this read cannot conflict";
-    if (warden->predicted.status != TRANSACTION_OPEN)
+    if (engine_pipeline(engine)->predicted.status != TRANSACTION_OPEN)
         return "outside a transaction a read is remembered, but nothing can protect it";
-    if (use->target->row_lock >= LOCK_SHARE || transaction_has_snapshot(&warden->predicted))
+    if (lock_mode_stops_writers(use->target->row_lock) || transaction_has_snapshot(&engine_pipeline(engine)->predicted))
         return "the read is protected by its own lock or snapshot";
     if (!use->rows.is_known)
         return "the read is not by a unique key, so it is remembered but not locked";
     return "the read is remembered; the row is locked already, or the strategy, mode or role leaves it unlocked";
 }
 
-static void put_column_reason(Buffer *out, const Use *use, const Tracked *tracked, const char *why)
+static void put_column_reason(Buffer *out, const TableUse *use, const Tracked *tracked, const char *why)
 {
     put_formatted(out, "reason", "%s.%s is %s: %s", use->target->label, tracked->column->label,
                   tracked->is_guarded ? "guarded" : "watched", why);
 }
 
-static const char *why_nothing(const Run *run)
+static const char *why_nothing(const Execution *execution)
 {
-    if (run->facts->kind == STATEMENT_UNREADABLE || run->facts->kind == STATEMENT_DO)
+    if (execution->facts->kind == STATEMENT_UNREADABLE || execution->facts->kind == STATEMENT_DO)
         return "its values are out of sight, and it changes no guarded column or append-only table";
-    if (run->plan && run->use_count < run->facts->access_count)
+    if (execution->plan && execution->use_count < execution->facts->access_count)
         return "it names a table that the database does not have, or a system catalog";
-    if (run->facts->changes_schema || run->facts->makes_temporary)
+    if (execution->facts->changes_schema || execution->facts->makes_temporary)
         return "no rule applies; it is not run here, so later statements meet the schema as it is now";
-    return run->use_count ? "it reads and overwrites no watched or guarded column" : "no rule applies";
+    return execution->use_count ? "it reads and overwrites no watched or guarded column" : "no rule applies";
 }
 
-static void put_reasons(Buffer *out, const Warden *warden, const Run *run)
+static void put_reasons(Buffer *out, const Engine *engine, const Execution *execution)
 {
     size_t start = out->length;
-    FOR_EACH (use, run->uses, run->use_count) {
+    FOR_EACH (use, execution->uses, execution->use_count) {
         const Target *target = use->target;
         FOR_EACH (change, target->changes, target->change_count)
-            put_column_reason(out, use, change, why_written(run, use, change));
-        FOR_EACH (seen, target->seen, target_writes(target) ? 0 : target->seen_count) {
-            if (seen->is_guarded == target->sees_guarded)
-                put_column_reason(out, use, seen, why_read(warden, use));
+            put_column_reason(out, use, change, why_written(execution, use, change));
+        if (!target_writes(target)) {
+            FOR_EACH (seen, target->seen, target->seen_count) {
+                if (seen->is_guarded == target->sees_guarded)
+                    put_column_reason(out, use, seen, why_read(engine, use));
+            }
         }
     }
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next) {
+    for (const Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next) {
         if (prelude->kind == PRELUDE_SORT)
             put_formatted(out, "reason", "it may lock several rows of %s, so they are taken in key order first",
                           prelude->use->target->label);
     }
-    if (run->bound)
-        put_formatted(out, "reason", "it locks out of order, so it waits for %u ms at most", run->bound);
+    if (execution->decision.bound)
+        put_formatted(out, "reason", "it locks out of order, so it waits for %u ms at most", execution->decision.bound);
     if (out->length == start)
-        explain_put_line(out, "reason", text_of(why_nothing(run)));
+        explain_put_line(out, "reason", text_of(why_nothing(execution)));
 }
 
-void explain_put_verdict(Buffer *out, const Warden *warden, const Run *run, Text error)
+void explain_put_verdict(Buffer *out, const Engine *engine, const Execution *execution, Text error)
 {
     static const char *const VERDICTS[] = {[PRELUDE_LOCK] = "lock",
                                            [PRELUDE_SORT] = "sort",
@@ -153,9 +156,9 @@ void explain_put_verdict(Buffer *out, const Warden *warden, const Run *run, Text
         put_refusal(out, error);
         return;
     }
-    const char *verdict = run->bound ? "bound" : "pass";
-    for (const Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
+    const char *verdict = execution->decision.bound ? "bound" : "pass";
+    for (const Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next)
         verdict = VERDICTS[prelude->kind];
     explain_put_line(out, "verdict", text_of(verdict));
-    put_reasons(out, warden, run);
+    put_reasons(out, engine, execution);
 }

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/database.h"
 #include "cli/init_guess.h"
-#include "policy/rules_names.h"
+#include "config/rules_names.h"
 
 #include <getopt.h>
 #include <stdio.h>

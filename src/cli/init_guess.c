@@ -1,6 +1,6 @@
 #include "cli/init_guess.h"
 
-#include "policy/rules_names.h"
+#include "config/rules_names.h"
 
 #include <ctype.h>
 

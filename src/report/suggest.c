@@ -3,7 +3,7 @@
 #include "audit/clock.h"
 #include "base/printable.h"
 #include "base/utf8.h"
-#include "policy/rules_names.h"
+#include "config/rules_names.h"
 #include "report/graph.h"
 #include "report/number.h"
 

@@ -1,6 +1,6 @@
 #include "report/summary.h"
 
-#include "policy/rules_names.h"
+#include "config/rules_names.h"
 
 #include <sys/param.h>
 

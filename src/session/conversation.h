@@ -1,7 +1,7 @@
 /* The inside of a Session, shared by the files of this folder.
  *
- *     client -> from_client.c -> query.c, extended.c -> (the warden's verdict) -> hidden.c, the message -> server
- *                                      |                                                     |
+ *     client -> from_client.c -> simple_query.c, extended.c -> (the engine's verdict) -> injected.c, the message ->
+ * server |                                                     |
  *                                      +------------------ the queue of Expected ------------+
  *                                                                   |
  *     client <------------------------------------------------ from_server.c <------------------------- server
@@ -10,10 +10,11 @@
 #ifndef LOCKGATE_SESSION_CONVERSATION_H
 #define LOCKGATE_SESSION_CONVERSATION_H
 
-#include "policy/timeouts.h"
 #include "session/expected.h"
 #include "session/names.h"
 #include "session/session.h"
+#include "state/pipeline.h"
+#include "track/request.h"
 #include "wire/framer.h"
 
 enum { LONGEST_STATEMENT = 64 << 20, MOST_EXPECTED = 16384 };
@@ -21,14 +22,14 @@ enum { LONGEST_STATEMENT = 64 << 20, MOST_EXPECTED = 16384 };
 #define TOO_LONG "a statement may be at most 64 MiB long; send its data as parameters, or with COPY"
 
 struct SessionShared {
-    WardenShared *wardens;
+    EngineShared *engines;
     size_t buffered_limit;
     _Atomic size_t buffered;
 };
 
 struct SessionHost {
     SessionShared *shared;
-    WardenHost wardens;
+    EngineHost *engines;
     SessionCounters counters;
     Script script;
     Buffer parameters, fields, error, sql;
@@ -78,8 +79,9 @@ typedef struct {
 
 struct Session {
     SessionHost *host;
-    SessionIo *io; /* during a call */
-    Warden warden;
+    SessionIo *io;            /* during a call */
+    Engine *engine;           /* owned */
+    const Pipeline *pipeline; /* the engine's */
     Framer client, server;
     ExpectedQueue expected;
     Names names;
@@ -98,7 +100,7 @@ struct Session {
     bool is_urgent;  /* the output of this call has something that the server would not hold back */
 
     bool is_over, needs_cancel;
-    bool has_said_goodbye, has_lost_client, has_heard_fatal;
+    bool has_terminated, has_lost_client, has_passed_fatal;
     size_t buffered; /* its part of the shared count */
     char *cancel_key;
     size_t cancel_key_length;
@@ -129,53 +131,11 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
     atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount, memory_order_relaxed);
 }
 
-/* session.c */
 void histogram_add(Histogram *histogram, uint64_t microseconds);
 /* Records why, tells the client and closes: for when going on would mean guessing. */
 void session_give_up(Session *session, Rule rule, const char *sqlstate, const char *message);
 
-/* from_client.c. A handler gives false if its message has to wait. */
-void client_advance(Session *session);
-/* Takes its own reference to the entry's run. */
-void session_expect(Session *session, Expected entry);
-void session_pass(Session *session, const Message *message);
-Place session_place(const Session *session);
-
-/* query.c, extended.c */
-bool query_handle(Session *session, Message *message);
-bool extended_parse(Session *session, Message *message);
-bool extended_bind(Session *session, Message *message);
-bool extended_execute(Session *session, Message *message);
-bool extended_describe_or_close(Session *session, Message *message);
-
-/* statements.c */
-/* The statements of the message at the head, or NULL if it has to wait. `text` is a part of its body. */
-const Script *statements_read(Session *session, const Message *message, Text text);
-/* The message has to wait: keeps what was read beyond this call. */
-void statements_hold(Session *session);
-void statements_finish(Session *session);
-/* Fills in what the session knows, and asks the warden. */
-MUST_CHECK Need statements_judge(Session *session, Request request, Run **run);
-/* The entry for the result of a run that is being sent. It takes over `prepares`, the kept text of a PREPARE. */
-Expected statements_send(Session *session, Run *run, Statement *prepares);
-void statements_complete(Session *session, const Expected *entry);
-
-/* hidden.c: statements of lockgate's own, in the extended protocol. */
-void hidden_send_prelude(Session *session, Run *run, Prelude *prelude);
-void hidden_send_timeout(Session *session, const TimeoutChange *change);
-void hidden_send_query(Session *session, const char *sql, Expected result, Purpose ready);
-/* One step towards what the warden needs. False if it has to wait for the answer. */
-bool hidden_supply(Session *session, Need need, bool may_sync);
-void hidden_send_sync(Session *session);
-void hidden_check_rules(Session *session);
-
-/* from_server.c */
-void server_advance(Session *session);
-void session_hear_ready(Session *session, uint64_t serial);
-void session_drop_head(Session *session);
-
-/* server_error.c */
-void server_error_handle(Session *session, const Message *message);
-void server_notice_handle(Session *session, const Message *message);
+/* `error` is for the client, unless it is NULL or incomplete, or the client is in the middle of a message. */
+void session_end(Session *session, const Buffer *error);
 
 #endif

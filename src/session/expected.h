@@ -3,7 +3,7 @@
 #ifndef LOCKGATE_SESSION_EXPECTED_H
 #define LOCKGATE_SESSION_EXPECTED_H
 
-#include "policy/run.h"
+#include "track/execution.h"
 
 typedef enum {
     DUE_PARSE,
@@ -27,10 +27,10 @@ typedef struct {
     bool closes_portal;
     bool awaits_copy;
     bool hides_warning;
-    bool defers_tag;     /* its CommandComplete must not come before the COMMIT that follows it has succeeded */
-    uint8_t closes_left; /* a hidden statement ends with the last CloseComplete */
-    Run *run;            /* held */
-    Run *cursor;         /* held: whose rows a FETCH brings */
+    bool defers_tag;      /* its CommandComplete must not come before the COMMIT that follows it has succeeded */
+    uint8_t closes_left;  /* a hidden statement ends with the last CloseComplete */
+    Execution *execution; /* held */
+    Execution *cursor;    /* held: whose rows a FETCH brings */
     Prelude *prelude;
     SettingUpdate timeout;
     uint64_t name;   /* of the prepared statement or portal that it makes, describes or closes */

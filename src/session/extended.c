@@ -1,6 +1,12 @@
-/* Parse, Bind, Describe, Execute and Close. A SELECT takes its snapshot at Bind, so that is where a statement is judged
- * and its preludes go: after the client's Parse, which a failing prelude would otherwise make the server skip. */
+#include "session/extended.h"
+
+#include "engine/judge.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/from_client.h"
+#include "session/injected.h"
+#include "session/statements.h"
+#include "track/learn_fields.h"
 
 #include <ctype.h>
 
@@ -23,11 +29,11 @@ static void pass_expecting(Session *session, const Message *message, Expected en
 
 static bool refuse_message(Session *session, const Message *message, const char *reason)
 {
-    Run *run = warden_refuse_excess(&session->warden, reason);
-    hidden_send_prelude(session, run, run->preludes);
-    run_release(&session->warden, run);
+    Execution *execution = engine_refuse_excess(session->engine, reason);
+    injected_send_prelude(session, execution, execution->decision.preludes);
+    execution_release(session->engine, execution);
     session->segment = SEGMENT_BOUND;
-    session->warden.is_unsettling = true;
+    engine_unsettle(session->engine);
     framer_drop(&session->client, message);
     return true;
 }
@@ -51,10 +57,10 @@ static bool depends_on_dialect(Text text)
 static bool align_timeout(Session *session, const Facts *facts, uint32_t bound, bool is_parse)
 {
     TimeoutChange change;
-    warden_align_timeout(&session->warden, facts, bound, session_place(session), is_parse, &change);
+    engine_align_timeout(session->engine, facts, bound, session_place(session), is_parse, &change);
     if (change.way == TIMEOUT_NEEDS_REPLIES)
         return session_pause(session, PAUSE_FOR_REPLIES);
-    hidden_send_timeout(session, &change);
+    injected_send_timeout(session, &change);
     if (change.way == TIMEOUT_AS_PRELUDE)
         session->segment = SEGMENT_BOUND;
     return true;
@@ -63,7 +69,7 @@ static bool align_timeout(Session *session, const Facts *facts, uint32_t bound, 
 /* An unanswered SET may have changed how the text is read. */
 static bool is_dialect_in_doubt(const Session *session, Text text)
 {
-    return session->warden.is_unsure && (text.length > SHORT_MESSAGE || depends_on_dialect(text));
+    return session->pipeline->is_unsure && (text.length > SHORT_MESSAGE || depends_on_dialect(text));
 }
 
 bool extended_parse(Session *session, Message *message)
@@ -94,7 +100,8 @@ bool extended_parse(Session *session, Message *message)
         return false;
     Prepared *prepared = names_add_statement(&session->names, name, kept);
     prepared_set_types(prepared, &reader);
-    session->warden.is_unsettling |= prepared_shadows_another(prepared) && name != UNNAMED;
+    if (prepared_shadows_another(prepared) && name != UNNAMED)
+        engine_unsettle(session->engine);
     pass_expecting(session, message,
                    (Expected){.due = DUE_PARSE, .adds_statement = true, .name = name, .serial = prepared->serial});
     return true;
@@ -166,19 +173,19 @@ static void read_parameters(Bind *bind, Buffer *parameters)
 }
 
 /* False if the Bind has to be taken up again. */
-static bool judge_bind(Session *session, Bind *bind, Run **run)
+static bool judge_bind(Session *session, Bind *bind, Execution **execution)
 {
     Buffer *parameters = &session->host->parameters;
     read_parameters(bind, parameters);
-    Request request = {.statement = bind->prepared->statement,
-                       .parameters = BUFFER_ITEMS(parameters, Value),
-                       .parameter_count = BUFFER_COUNT(parameters, Value),
-                       .described_fields = bind->prepared->field_count,
-                       .sequel = session->progress.sequel};
-    for (Need need = session->warden.lookup ? NEED_CATALOG : NEED_NOTHING;;) {
-        if (need != NEED_NOTHING && !hidden_supply(session, need, false))
+    StatementRequest request = {.statement = bind->prepared->statement,
+                                .parameters = BUFFER_ITEMS(parameters, Value),
+                                .parameter_count = BUFFER_COUNT(parameters, Value),
+                                .described_fields = bind->prepared->field_count,
+                                .sequel = session->progress.sequel};
+    for (Need need = engine_lookup(session->engine) ? NEED_CATALOG : NEED_NOTHING;;) {
+        if (need != NEED_NOTHING && !injected_supply(session, need, false))
             return false;
-        need = statements_judge(session, request, run);
+        need = statements_judge(session, request, execution);
         if (need == NEED_NOTHING)
             return true;
         if (need != NEED_SEQUEL)
@@ -190,22 +197,22 @@ static bool judge_bind(Session *session, Bind *bind, Run **run)
     }
 }
 
-static void send_bind(Session *session, const Message *message, Bind *bind, Run *run)
+static void send_bind(Session *session, const Message *message, Bind *bind, Execution *execution)
 {
     const Statement *statement = bind->prepared->statement;
     Text formats = read_formats(&bind->rest);
     if (formats.length)
-        run->formats = (Text){arena_text(&run->arena, formats), formats.length};
+        execution->result.formats = (Text){arena_text(&execution->arena, formats), formats.length};
     if (bind->rest.failed)
-        run_ignore_values(run);
-    if (run->bound)
-        align_timeout(session, statement->shape->facts, run->bound, false);
-    for (Prelude *prelude = run->preludes; prelude; prelude = prelude->next)
-        hidden_send_prelude(session, run, prelude);
-    bool is_prepare = run->facts->kind == STATEMENT_PREPARE;
-    names_set_portal(&session->names, &session->warden, bind->portal,
-                     (Portal){run, is_prepare ? statement_keep(statement) : NULL});
-    pass_expecting(session, message, (Expected){.due = DUE_BIND, .run = run, .name = bind->portal});
+        execution_ignore_values(execution);
+    if (execution->decision.bound)
+        align_timeout(session, statement->shape->facts, execution->decision.bound, false);
+    for (Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next)
+        injected_send_prelude(session, execution, prelude);
+    bool is_prepare = execution->facts->kind == STATEMENT_PREPARE;
+    names_set_portal(&session->names, session->engine, bind->portal,
+                     (Portal){execution, is_prepare ? statement_keep(statement) : NULL});
+    pass_expecting(session, message, (Expected){.due = DUE_BIND, .execution = execution, .name = bind->portal});
 }
 
 bool extended_bind(Session *session, Message *message)
@@ -222,7 +229,7 @@ bool extended_bind(Session *session, Message *message)
     if (!has_room)
         return refuse_message(session, message, TOO_MANY_PORTALS);
     if (!bind.prepared) {
-        names_drop_portal(&session->names, &session->warden, bind.portal, UINT64_MAX);
+        names_drop_portal(&session->names, session->engine, bind.portal, UINT64_MAX);
         pass_expecting(session, message, (Expected){.due = DUE_BIND});
         return true;
     }
@@ -232,10 +239,10 @@ bool extended_bind(Session *session, Message *message)
             return false;
         bind = read_names(session, message);
     }
-    Run *run = NULL;
-    if (!bind.prepared || !align_timeout(session, facts, 0, false) || !judge_bind(session, &bind, &run))
+    Execution *execution = NULL;
+    if (!bind.prepared || !align_timeout(session, facts, 0, false) || !judge_bind(session, &bind, &execution))
         return false;
-    send_bind(session, message, &bind, run);
+    send_bind(session, message, &bind, execution);
     return true;
 }
 
@@ -246,16 +253,16 @@ bool extended_execute(Session *session, Message *message)
     WireReader reader = wire_reader(message->body);
     Portal *portal = names_find_portal(&session->names, name_id(wire_read_string(&reader)));
     if (!portal) {
-        warden_send_unknown(&session->warden);
+        engine_send_unknown(session->engine);
         pass_expecting(session, message, (Expected){.due = DUE_RESULT});
         return true;
     }
-    Run *run = portal->run;
-    bool is_first = !run->has_started;
-    pass_expecting(session, message, statements_send(session, run, portal->prepares));
+    Execution *execution = portal->execution;
+    bool is_first = !execution->has_started;
+    pass_expecting(session, message, statements_send(session, execution, portal->prepares));
     portal->prepares = NULL;
-    if (run->postlude && is_first && framer_is_between_messages(&session->client))
-        hidden_send_prelude(session, run, run->postlude);
+    if (execution->decision.postlude && is_first && framer_is_between_messages(&session->client))
+        injected_send_prelude(session, execution, execution->decision.postlude);
     return true;
 }
 
@@ -266,14 +273,14 @@ bool extended_describe_or_close(Session *session, Message *message)
     WireReader reader = wire_reader(message->body);
     bool is_of_portal = wire_read_char(&reader) == 'P';
     Expected entry = {.name = name_id(wire_read_string(&reader)),
-                      .serial = is_of_portal ? session->warden.serial : session->names.serial};
+                      .serial = is_of_portal ? session->pipeline->serial : session->names.serial};
     if (message->type == 'C') {
         entry.due = DUE_CLOSE;
         entry.closes_portal = is_of_portal;
     } else {
         const Portal *portal = is_of_portal ? names_find_portal(&session->names, entry.name) : NULL;
         entry.due = is_of_portal ? DUE_PORTAL_DESCRIPTION : DUE_STATEMENT_DESCRIPTION;
-        entry.run = portal ? portal->run : NULL;
+        entry.execution = portal ? portal->execution : NULL;
     }
     pass_expecting(session, message, entry);
     return true;

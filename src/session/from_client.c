@@ -1,12 +1,20 @@
-/* Takes the client's messages in turn, until one has to wait. */
+#include "session/from_client.h"
+
+#include "engine/engine.h"
+#include "engine/judge.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/extended.h"
+#include "session/injected.h"
+#include "session/simple_query.h"
+#include "session/statements.h"
 
 void session_expect(Session *session, Expected entry)
 {
     if (!expected_push(&session->expected, &entry))
         return;
-    if (entry.run)
-        run_retain(entry.run);
+    if (entry.execution)
+        execution_retain(entry.execution);
     session->copies_due += entry.awaits_copy;
     if (entry.due == DUE_READY)
         session->names.synced = session->names.serial;
@@ -28,9 +36,9 @@ static void pass_with_ready(Session *session, const Message *message)
 {
     bool is_call = message->type == 'F';
     if (is_call)
-        warden_send_unknown(&session->warden);
-    warden_send_sync(&session->warden);
-    session_expect(session, (Expected){.due = DUE_READY, .is_in_query = is_call, .serial = session->warden.serial});
+        engine_send_unknown(session->engine);
+    engine_send_sync(session->engine);
+    session_expect(session, (Expected){.due = DUE_READY, .is_in_query = is_call, .serial = session->pipeline->serial});
     session->segment = SEGMENT_EMPTY;
     session->needs_flush = false;
     session_pass(session, message);
@@ -52,7 +60,7 @@ static bool handle_request(Session *session, Message *message)
 {
     switch (message->type) {
     case 'Q':
-        return query_handle(session, message);
+        return simple_query_handle(session, message);
     case 'P':
         return extended_parse(session, message);
     case 'B':
@@ -74,11 +82,11 @@ static bool is_request(char type)
            type == 'S';
 }
 
-static void say_goodbye(Session *session, const Message *message)
+static void pass_terminate(Session *session, const Message *message)
 {
-    if (session->warden.predicted.status == TRANSACTION_OPEN)
-        warden_client_gone(&session->warden);
-    session->has_said_goodbye = true;
+    if (session->pipeline->predicted.status == TRANSACTION_OPEN)
+        engine_client_gone(session->engine);
+    session->has_terminated = true;
     session_pass(session, message);
 }
 
@@ -86,7 +94,7 @@ static bool handle(Session *session, Message *message)
 {
     char type = message->type;
     if (type == 'X') {
-        say_goodbye(session, message);
+        pass_terminate(session, message);
     } else if (session->copies_due && !session->is_copying_in) {
         return session_pause(session, PAUSE_FOR_COPY);
     } else if (session->is_copying_in && (type == 'c' || type == 'f' || type == 'S' || type == 'H')) {
@@ -105,9 +113,9 @@ static bool handle(Session *session, Message *message)
         if (session->segment == SEGMENT_EMPTY)
             session->has_own_execute = session->has_clients_execute = false;
         session->has_clients_execute |= type == 'E';
-        if (session->segment == SEGMENT_EMPTY && !session->progress.is_split && !session->warden.lookup) {
-            warden_refresh_rules(&session->warden);
-            hidden_check_rules(session);
+        if (session->segment == SEGMENT_EMPTY && !session->progress.is_split && !engine_lookup(session->engine)) {
+            engine_refresh_rules(session->engine);
+            injected_check_rules(session);
         }
         return handle_request(session, message);
     }
@@ -134,10 +142,10 @@ static bool may_go_on(const Session *session)
 
 void client_advance(Session *session)
 {
-    while (!session->is_over && !session->has_said_goodbye && may_go_on(session)) {
+    while (!session->is_over && !session->has_terminated && may_go_on(session)) {
         session->pause = PAUSE_NONE;
         if (!expected_count(&session->expected))
-            warden_settle(&session->warden);
+            engine_settle(session->engine);
         Message message;
         FrameResult result = framer_next(&session->client, &session->io->to_server, &message);
         if (result == FRAME_MALFORMED)

@@ -1,5 +1,18 @@
-/* Takes the server's messages in turn, and gives each to the entry at the head of the queue. */
+#include "session/from_server.h"
+
+#include "catalog/lookup.h"
+#include "engine/engine.h"
+#include "engine/judge.h"
+#include "engine/prelude_results.h"
+#include "engine/settings.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/injected.h"
+#include "session/server_error.h"
+#include "session/statements.h"
+#include "track/findings.h"
+#include "track/learn_fields.h"
+#include "track/learn_reads.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,12 +32,12 @@ static void release_head(Session *session, bool has_succeeded)
     if (entry.adds_statement)
         names_drop_statements(&session->names, entry.name, has_succeeded ? 0 : entry.serial,
                               entry.serial - has_succeeded);
-    if (entry.due == DUE_BIND && entry.run && !has_succeeded)
-        names_drop_portal(&session->names, &session->warden, entry.name, entry.run->serial);
+    if (entry.due == DUE_BIND && entry.execution && !has_succeeded)
+        names_drop_portal(&session->names, session->engine, entry.name, entry.execution->serial);
     session->copies_due -= entry.awaits_copy;
     session->is_urgent |= entry.purpose == FOR_CLIENT && (entry.due == DUE_READY || !entry.is_in_query);
-    run_release(&session->warden, entry.run);
-    run_release(&session->warden, entry.cursor);
+    execution_release(session->engine, entry.execution);
+    execution_release(session->engine, entry.cursor);
 }
 
 void session_drop_head(Session *session)
@@ -37,16 +50,16 @@ static void pass_or_hide(Session *session, const Message *message, bool is_passe
     framer_pass(&session->server, message, is_passed ? &session->io->to_client : NULL);
 }
 
-/* The run whose rows this entry's result has: for a FETCH, the one that declared the cursor. */
-static Run *source_of_rows(Session *session, Expected *entry)
+/* The execution whose rows this entry's result has: for a FETCH, the one that declared the cursor. */
+static Execution *source_of_rows(Session *session, Expected *entry)
 {
-    if (!entry->run || entry->run->facts->kind != STATEMENT_FETCH || entry->cursor)
-        return entry->cursor ? entry->cursor : entry->run;
-    const Portal *portal = names_find_portal(&session->names, name_id(text_of(entry->run->facts->name)));
-    if (!portal || !portal->run->has_started)
-        return entry->run;
-    entry->cursor = run_retain(portal->run);
-    run_resume(entry->cursor, entry->run);
+    if (!entry->execution || entry->execution->facts->kind != STATEMENT_FETCH || entry->cursor)
+        return entry->cursor ? entry->cursor : entry->execution;
+    const Portal *portal = names_find_portal(&session->names, name_id(text_of(entry->execution->facts->name)));
+    if (!portal || !portal->execution->has_started)
+        return entry->execution;
+    entry->cursor = execution_retain(portal->execution);
+    execution_resume(entry->cursor, entry->execution);
     return entry->cursor;
 }
 
@@ -67,23 +80,23 @@ static size_t read_fields(Text body, Buffer *fields)
 
 static void take_hidden_row(Session *session, const Expected *entry, const Text *fields, size_t count)
 {
-    Warden *warden = &session->warden;
+    Engine *engine = session->engine;
     if (entry->purpose == FOR_PRELUDE)
-        warden_prelude_row(warden, entry->run, entry->prelude, fields, count);
+        engine_prelude_row(engine, entry->execution, entry->prelude, fields, count);
     else if (entry->purpose == FOR_SETTINGS)
-        warden_hear_settings(warden, fields, count);
+        engine_take_settings(engine, fields, count);
     else if (entry->purpose == FOR_RULES_CHECK && count)
-        warden_hear_unmatched(warden, fields[0]);
+        engine_take_unmatched(engine, fields[0]);
     else if (entry->purpose == FOR_LOOKUP &&
-             (!count || !warden->lookup || !catalog_lookup_row(warden->lookup, fields[0])))
+             (!count || !engine_lookup(engine) || !catalog_lookup_row(engine_lookup(engine), fields[0])))
         session_give_up(session, RULE_PROTOCOL, "08P01", "the server's catalog could not be read");
 }
 
 static bool handle_row(Session *session, Expected *entry, Message *message)
 {
     bool is_clients = entry->purpose == FOR_CLIENT;
-    Run *run = is_clients ? source_of_rows(session, entry) : NULL;
-    if (is_clients && !(run && run->wants_rows)) {
+    Execution *execution = is_clients ? source_of_rows(session, entry) : NULL;
+    if (is_clients && !(execution && execution->result.wants_rows)) {
         pass_or_hide(session, message, true);
         framer_pass_all(&session->server, 'D', &session->io->to_client);
         return true;
@@ -93,7 +106,7 @@ static bool handle_row(Session *session, Expected *entry, Message *message)
     Buffer *fields = &session->host->fields;
     size_t count = read_fields(message->body, fields);
     if (is_clients)
-        warden_row(&session->warden, run, BUFFER_ITEMS(fields, Text), BUFFER_COUNT(fields, Text), count);
+        engine_row(session->engine, execution, BUFFER_ITEMS(fields, Text), BUFFER_COUNT(fields, Text), count);
     else
         take_hidden_row(session, entry, BUFFER_ITEMS(fields, Text), BUFFER_COUNT(fields, Text));
     pass_or_hide(session, message, is_clients);
@@ -111,7 +124,7 @@ static int64_t count_in_tag(Text body)
 /* The postlude has passed. In lockgate's own BEGIN, the last tag still has to wait for the COMMIT. */
 static void release_tag(Session *session, const Expected *entry)
 {
-    Text tag = entry->run->tag;
+    Text tag = entry->execution->result.tag;
     if (entry->defers_tag)
         session->progress.last_tag = alloc_substring(tag.data, tag.length);
     else
@@ -121,23 +134,24 @@ static void release_tag(Session *session, const Expected *entry)
 
 static void complete_result(Session *session, Expected *entry, const Message *message)
 {
-    Warden *warden = &session->warden;
+    Engine *engine = session->engine;
     int64_t rows = message->type == 'C' ? count_in_tag(message->body) : ROWS_UNCOUNTED;
     if (entry->purpose == FOR_PRELUDE)
-        warden_prelude_done(warden, entry->run, entry->prelude);
-    if (entry->purpose == FOR_PRELUDE && entry->prelude == entry->run->postlude && entry->run->tag.data)
+        engine_prelude_done(engine, entry->execution, entry->prelude);
+    if (entry->purpose == FOR_PRELUDE && entry->prelude == entry->execution->decision.postlude &&
+        entry->execution->result.tag.data)
         release_tag(session, entry);
     if (entry->purpose == FOR_TIMEOUT) {
-        warden_confirm_timeout(warden, &entry->timeout);
+        engine_confirm_timeout(engine, &entry->timeout);
         session->failed_timeouts = 0;
     }
-    if (entry->purpose != FOR_CLIENT || !entry->run)
+    if (entry->purpose != FOR_CLIENT || !entry->execution)
         return;
     if (entry->cursor)
-        warden_complete(warden, entry->cursor, rows);
-    bool is_first = !entry->run->has_finished;
-    histogram_add(&session->host->counters.statement_time, warden->now - entry->run->sent_at);
-    warden_complete(warden, entry->run, rows);
+        engine_complete(engine, entry->cursor, rows);
+    bool is_first = !entry->execution->has_finished;
+    histogram_add(&session->host->counters.statement_time, session->io->now - entry->execution->sent_at);
+    engine_complete(engine, entry->execution, rows);
     if (is_first)
         statements_complete(session, entry);
 }
@@ -150,16 +164,17 @@ static bool take_result(Session *session, Expected *entry, const Message *messag
     bool ends_entry = false;
     switch (message->type) {
     case 'T':
-        if (is_passed && entry->run)
-            warden_describe(&session->warden, source_of_rows(session, entry), message->body);
+        if (is_passed && entry->execution)
+            engine_describe(session->engine, source_of_rows(session, entry), message->body);
         break;
     case 'C':
     case 'I':
     case 's':
         complete_result(session, entry, message);
-        if (is_passed && message->type == 'C' && entry->run && entry->run->postlude && !entry->run->tag.data) {
-            entry->run->tag =
-                (Text){arena_copy(&entry->run->arena, message->body.data, message->body.length), message->body.length};
+        if (is_passed && message->type == 'C' && entry->execution && entry->execution->decision.postlude &&
+            !entry->execution->result.tag.data) {
+            entry->execution->result.tag = (Text){
+                arena_copy(&entry->execution->arena, message->body.data, message->body.length), message->body.length};
             is_passed = false;
         } else if (is_passed && entry->defers_tag) {
             session->progress.last_tag = alloc_substring(message->body.data, message->body.length);
@@ -202,18 +217,18 @@ static bool take_description(Session *session, const Expected *entry, const Mess
         return false;
     if (message->type == 'T' && prepared)
         prepared->field_count = wire_read_u16(&reader);
-    if (message->type == 'T' && entry->run)
-        warden_describe(&session->warden, entry->run, message->body);
+    if (message->type == 'T' && entry->execution)
+        engine_describe(session->engine, entry->execution, message->body);
     pass_or_hide(session, message, true);
     release_head(session, true);
     return true;
 }
 
-void session_hear_ready(Session *session, uint64_t serial)
+void session_take_ready(Session *session, uint64_t serial)
 {
-    warden_ready(&session->warden, session->status, serial);
+    engine_ready(session->engine, session->status, serial);
     if (session->status == 'I')
-        names_drop_portals(&session->names, &session->warden, serial, false);
+        names_drop_portals(&session->names, session->engine, serial, false);
 }
 
 static bool take_ready(Session *session, const Expected *entry, const Message *message)
@@ -228,15 +243,15 @@ static bool take_ready(Session *session, const Expected *entry, const Message *m
     session->status = message->body.data[0];
     /* Inside lockgate's own BEGIN, the server's status is not the client's. */
     if (entry->purpose == FOR_CLIENT || session->status == 'I')
-        session_hear_ready(session, entry->serial);
+        session_take_ready(session, entry->serial);
     pass_or_hide(session, message, entry->purpose == FOR_CLIENT);
     release_head(session, true);
     /* As a Query, which even a pooler's console answers. */
     if (is_greeting)
-        hidden_send_query(session, warden_settings_sql(&session->warden),
-                          (Expected){.purpose = FOR_SETTINGS, .is_own_round = true}, FOR_NOBODY);
-    else if (!session->warden.has_logged_in)
-        warden_hear_settings(&session->warden, NULL, 0);
+        injected_send_query(session, engine_settings_sql(session->engine),
+                            (Expected){.purpose = FOR_SETTINGS, .is_own_round = true}, FOR_NOBODY);
+    else if (!engine_has_logged_in(session->engine))
+        engine_take_settings(session->engine, NULL, 0);
     return true;
 }
 
@@ -246,7 +261,7 @@ static bool take_acknowledgement(Session *session, const Expected *entry, const 
     if (message->type != TYPES[entry->due])
         return false;
     if (entry->due == DUE_CLOSE && entry->closes_portal)
-        names_drop_portal(&session->names, &session->warden, entry->name, entry->serial);
+        names_drop_portal(&session->names, session->engine, entry->name, entry->serial);
     else if (entry->due == DUE_CLOSE)
         names_drop_statements(&session->names, entry->name, 0, entry->serial);
     pass_or_hide(session, message, true);
@@ -273,17 +288,17 @@ static bool take_reply(Session *session, const Message *message)
 }
 
 /* These answer nothing, and can come at any time. */
-static void take_news(Session *session, const Message *message)
+static void take_asynchronous(Session *session, const Message *message)
 {
     WireReader reader = wire_reader(message->body);
     if (message->type == 'S') {
         Text name = wire_read_string(&reader);
         Text value = wire_read_string(&reader);
-        warden_hear_parameter(&session->warden, name, value);
+        engine_take_parameter(session->engine, name, value);
         if (text_is(name, "client_encoding"))
             (void)snprintf(session->encoding.text, sizeof session->encoding.text, "%s", value.data);
     } else if (message->type == 'K' && !session->cancel_key) {
-        session->warden.backend_pid = wire_read_u32(&reader);
+        engine_set_backend_pid(session->engine, wire_read_u32(&reader));
         session->cancel_key = alloc_substring(message->body.data, message->body.length);
         session->cancel_key_length = message->body.length;
     }
@@ -310,7 +325,7 @@ static bool handle(Session *session, Message *message)
     else if (type == 'N')
         server_notice_handle(session, message);
     else if (type == 'S' || type == 'K' || type == 'A' || type == 'v')
-        take_news(session, message);
+        take_asynchronous(session, message);
     else if (!take_reply(session, message))
         session_give_up(session, RULE_PROTOCOL, "08P01", "the server sent a reply that was not due");
     return true;

@@ -7,7 +7,7 @@ bool half_close_awaits_answers(Session *session, SessionIo *io)
     /* The server waits for the rest of a COPY or of a message. */
     if (session->is_copying_in || !framer_is_between_messages(&session->client))
         return false;
-    if (session->needs_flush && !session->has_said_goodbye)
+    if (session->needs_flush && !session->has_terminated)
         wire_put_message(outlet_buffer(&io->to_server), 'H', (Text){0});
     session->needs_flush = false;
     return session->pause != PAUSE_NONE || expected_count(&session->expected);

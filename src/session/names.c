@@ -125,9 +125,9 @@ bool names_has_room_for_statement(const Names *names, uint64_t name, size_t size
            names->statement_bytes + size <= MOST_PREPARED_BYTES;
 }
 
-static void empty_portal(Warden *warden, Portal *portal)
+static void empty_portal(Engine *engine, Portal *portal)
 {
-    run_release(warden, portal->run);
+    execution_release(engine, portal->execution);
     if (portal->prepares)
         statement_free(portal->prepares);
     *portal = (Portal){0};
@@ -143,12 +143,12 @@ static PortalSlot *find_portal_slot(const Names *names, uint64_t name)
 Portal *names_find_portal(Names *names, uint64_t name)
 {
     if (name == UNNAMED)
-        return names->unnamed_portal.run ? &names->unnamed_portal : NULL;
+        return names->unnamed_portal.execution ? &names->unnamed_portal : NULL;
     PortalSlot *slot = find_portal_slot(names, name);
     return slot ? &slot->portal : NULL;
 }
 
-void names_set_portal(Names *names, Warden *warden, uint64_t name, Portal portal)
+void names_set_portal(Names *names, Engine *engine, uint64_t name, Portal portal)
 {
     Portal *place = name == UNNAMED ? &names->unnamed_portal : names_find_portal(names, name);
     if (name != UNNAMED && !place) {
@@ -157,16 +157,16 @@ void names_set_portal(Names *names, Warden *warden, uint64_t name, Portal portal
         HASH_ADD_BYHASHVALUE(hh, names->portals, name, sizeof name, (unsigned)name, slot);
         place = &slot->portal;
     }
-    empty_portal(warden, place);
+    empty_portal(engine, place);
     *place = portal;
 }
 
-void names_drop_portal(Names *names, Warden *warden, uint64_t name, uint64_t last)
+void names_drop_portal(Names *names, Engine *engine, uint64_t name, uint64_t last)
 {
     Portal *portal = names_find_portal(names, name);
-    if (!portal || portal->run->serial > last)
+    if (!portal || portal->execution->serial > last)
         return;
-    empty_portal(warden, portal);
+    empty_portal(engine, portal);
     PortalSlot *slot = name == UNNAMED ? NULL : find_portal_slot(names, name);
     if (slot) {
         HASH_DELETE(hh, names->portals, slot);
@@ -174,13 +174,13 @@ void names_drop_portal(Names *names, Warden *warden, uint64_t name, uint64_t las
     }
 }
 
-void names_drop_portals(Names *names, Warden *warden, uint64_t last, bool drops_held)
+void names_drop_portals(Names *names, Engine *engine, uint64_t last, bool drops_held)
 {
-    names_drop_portal(names, warden, UNNAMED, last);
+    names_drop_portal(names, engine, UNNAMED, last);
     for (PortalSlot *slot = names->portals, *next = NULL; slot; slot = next) {
         next = slot->hh.next;
-        if (drops_held || !slot->portal.run->facts->is_held)
-            names_drop_portal(names, warden, slot->name, last);
+        if (drops_held || !slot->portal.execution->facts->is_held)
+            names_drop_portal(names, engine, slot->name, last);
     }
 }
 
@@ -189,9 +189,9 @@ bool names_has_room_for_portal(const Names *names, uint64_t name)
     return name == UNNAMED || HASH_COUNT(names->portals) < MOST_PORTALS;
 }
 
-void names_free(Names *names, Warden *warden)
+void names_free(Names *names, Engine *engine)
 {
-    names_drop_portals(names, warden, UINT64_MAX, true);
+    names_drop_portals(names, engine, UINT64_MAX, true);
     names_drop_named_statements(names, UINT64_MAX);
     names_drop_statements(names, UNNAMED, 0, UINT64_MAX);
 }

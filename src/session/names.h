@@ -6,7 +6,8 @@
 #ifndef LOCKGATE_SESSION_NAMES_H
 #define LOCKGATE_SESSION_NAMES_H
 
-#include "policy/warden.h"
+#include "track/execution.h"
+#include "wire/message.h"
 
 enum { UNNAMED = 0, MOST_PREPARED = 100000, MOST_PREPARED_BYTES = 256 << 20, MOST_PORTALS = 10000 };
 
@@ -23,7 +24,7 @@ typedef struct Prepared {
 } Prepared;
 
 typedef struct {
-    Run *run;
+    Execution *execution;
     Statement *prepares; /* if it is SQL's PREPARE */
 } Portal;
 
@@ -55,13 +56,13 @@ void names_drop_named_statements(Names *names, uint64_t last);
 bool names_has_room_for_statement(const Names *names, uint64_t name, size_t size);
 
 /* It takes over what the portal holds. */
-void names_set_portal(Names *names, Warden *warden, uint64_t name, Portal portal);
+void names_set_portal(Names *names, Engine *engine, uint64_t name, Portal portal);
 Portal *names_find_portal(Names *names, uint64_t name);
 /* Unless it is newer than the statement with this serial. */
-void names_drop_portal(Names *names, Warden *warden, uint64_t name, uint64_t last);
-void names_drop_portals(Names *names, Warden *warden, uint64_t last, bool drops_held);
+void names_drop_portal(Names *names, Engine *engine, uint64_t name, uint64_t last);
+void names_drop_portals(Names *names, Engine *engine, uint64_t last, bool drops_held);
 bool names_has_room_for_portal(const Names *names, uint64_t name);
 
-void names_free(Names *names, Warden *warden);
+void names_free(Names *names, Engine *engine);
 
 #endif

@@ -1,6 +1,9 @@
-/* Errors and notices: whose they are, what the server skips after an error, and where in the client's own text they
- * point. */
+#include "session/server_error.h"
+
+#include "engine/failure.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/from_server.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -86,9 +89,9 @@ static void judge_failure(Session *session, const Expected *entry, Text error, B
     const Prepared *parsed =
         entry->due == DUE_PARSE ? names_find_statement_at(&session->names, entry->name, entry->serial) : NULL;
     if (entry->cursor)
-        warden_withdraw_rows(&session->warden, entry->cursor);
-    Run unbound = {.shape = parsed ? parsed->statement->shape : NULL};
-    warden_fail(&session->warden, parsed ? &unbound : entry->run, entry->prelude, error, replacement);
+        engine_withdraw_rows(session->engine, entry->cursor);
+    Execution unbound = {.shape = parsed ? parsed->statement->shape : NULL};
+    engine_fail(session->engine, parsed ? &unbound : entry->execution, entry->prelude, error, replacement);
 }
 
 void server_error_handle(Session *session, const Message *message)
@@ -99,7 +102,7 @@ void server_error_handle(Session *session, const Message *message)
         severity = wire_error_field(message->body, 'S');
     if (!entry || !session->status || text_is(severity, "FATAL") || text_is(severity, "PANIC")) {
         pass_on(session, message);
-        session->has_heard_fatal = true;
+        session->has_passed_fatal = true;
         return;
     }
     /* The client hears nothing of such a failure, and its statement may be waiting for another attempt. */

@@ -1,5 +1,12 @@
 /* The calls that a driver makes. */
+#include "session/session.h"
+
+#include "engine/engine.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/from_client.h"
+#include "session/from_server.h"
+#include "session/statements.h"
 
 #include <stdlib.h>
 
@@ -9,7 +16,7 @@ enum { BUFFERED_STEP = 64 << 10, FULL_BACKLOG = 256 << 10 };
 SessionShared *session_shared_new(const SessionOptions *options)
 {
     SessionShared *shared = ALLOC(SessionShared);
-    shared->wardens = warden_shared_new(options->requires_audit);
+    shared->engines = engine_shared_new(options->requires_audit);
     shared->buffered_limit = options->buffered_limit;
     return shared;
 }
@@ -17,7 +24,7 @@ SessionShared *session_shared_new(const SessionOptions *options)
 void session_shared_free(SessionShared *shared)
 {
     if (shared)
-        warden_shared_free(shared->wardens);
+        engine_shared_free(shared->engines);
     free(shared);
 }
 
@@ -25,7 +32,7 @@ SessionHost *session_host_new(SessionShared *shared, const Rules *rules, Finding
 {
     SessionHost *host = ALLOC(SessionHost);
     host->shared = shared;
-    warden_host_init(&host->wardens, shared->wardens, rules, sink);
+    host->engines = engine_host_new(shared->engines, rules, sink);
     return host;
 }
 
@@ -36,26 +43,18 @@ void session_host_free(SessionHost *host)
     buffer_free(&host->fields);
     buffer_free(&host->error);
     buffer_free(&host->sql);
-    warden_host_free(&host->wardens);
+    engine_host_free(host->engines);
     free(host);
 }
 
 void session_host_set_rules(SessionHost *host, const Rules *rules)
 {
-    warden_host_set_rules(&host->wardens, rules);
+    engine_host_set_rules(host->engines, rules);
 }
 
 const SessionCounters *session_host_counters(const SessionHost *host)
 {
     return &host->counters;
-}
-
-void histogram_add(Histogram *histogram, uint64_t microseconds)
-{
-    uint64_t scaled = microseconds ? (microseconds - 1) >> HISTOGRAM_FIRST_SHIFT : 0;
-    int bucket = scaled ? 64 - __builtin_clzll(scaled) : 0;
-    counter_add(&histogram->buckets[bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1], 1);
-    counter_add(&histogram->sum, microseconds);
 }
 
 static bool names_lock_timeout(const char *options)
@@ -77,7 +76,7 @@ static bool sets_lock_timeout(const char *options)
 
 Session *session_new(SessionHost *host, const SessionStart *start)
 {
-    WardenStart who = {.user = "", .application = "", .address = start->address, .client = start->client};
+    EngineStart who = {.user = "", .application = "", .address = start->address, .client = start->client};
     WireReader reader = wire_reader(start->startup);
     for (Text name = wire_read_string(&reader); name.length; name = wire_read_string(&reader)) {
         const char *value = wire_read_string(&reader).data;
@@ -94,7 +93,8 @@ Session *session_new(SessionHost *host, const SessionStart *start)
         who.database = who.user;
     Session *session = ALLOC(Session);
     session->host = host;
-    warden_init(&session->warden, &host->wardens, &who);
+    session->engine = engine_new(host->engines, &who);
+    session->pipeline = engine_pipeline(session->engine);
     session_expect(session, (Expected){.due = DUE_READY});
     session->pause = PAUSE_FOR_REPLIES;
     return session;
@@ -106,8 +106,8 @@ void session_free(Session *session)
         session_drop_head(session);
     buffer_free(&session->expected.entries);
     statements_finish(session);
-    names_free(&session->names, &session->warden);
-    warden_free(&session->warden);
+    names_free(&session->names, session->engine);
+    engine_free(session->engine);
     buffer_free(&session->client.held);
     buffer_free(&session->server.held);
     buffer_free(&session->withheld);
@@ -115,33 +115,6 @@ void session_free(Session *session)
         atomic_fetch_sub(&session->host->shared->buffered, session->buffered);
     free(session->cancel_key);
     free(session);
-}
-
-static bool is_running_statement(const Session *session)
-{
-    for (size_t i = 0; i < expected_count(&session->expected); i++) {
-        Purpose purpose = expected_at(&session->expected, i)->purpose;
-        if (session->warden.has_logged_in && purpose != FOR_NOBODY)
-            return true;
-    }
-    return false;
-}
-
-/* `error` is for the client, unless it is incomplete or the client is in the middle of a message. */
-static void end_session(Session *session, const Buffer *error)
-{
-    if (error && !error->failed && framer_is_between_messages(&session->server) && !session->has_heard_fatal)
-        buffer_append_text(to_client(session), buffer_text(error));
-    session->is_over = true;
-    session->needs_cancel = is_running_statement(session);
-}
-
-void session_give_up(Session *session, Rule rule, const char *sqlstate, const char *message)
-{
-    Buffer error = {0};
-    warden_report_closing(&session->warden, rule, sqlstate, message, &error);
-    end_session(session, &error);
-    buffer_free(&error);
 }
 
 static void account_for_buffers(Session *session)
@@ -163,11 +136,11 @@ static void account_for_buffers(Session *session)
 }
 
 /* What was written while memory was short may lack a prelude, so none of it is sent. */
-static void survive_starvation(Session *session, bool was_between_messages)
+static void end_out_of_memory(Session *session, bool was_between_messages)
 {
     outlet_clear(&session->io->to_server);
     outlet_clear(&session->io->to_client);
-    session->has_heard_fatal = !was_between_messages;
+    session->has_passed_fatal = !was_between_messages;
     session->server.unsent = 0;
     session_give_up(session, RULE_LIMIT, "53200", "out of memory");
     alloc_was_starved();
@@ -176,7 +149,7 @@ static void survive_starvation(Session *session, bool was_between_messages)
 static bool begin_call(Session *session, SessionIo *io)
 {
     session->io = io;
-    session->warden.now = io->now;
+    engine_set_time(session->engine, io->now);
     session->is_urgent = false;
     if (session->withheld.data) {
         buffer_append_text(to_client(session), buffer_text(&session->withheld));
@@ -198,7 +171,7 @@ static void withhold_early_results(Session *session)
     *outlet = (Outlet){0};
 }
 
-static bool has_goodbye_waiting(Session *session)
+static bool has_terminate_waiting(Session *session)
 {
     static const Text TERMINATE = {"X\0\0\0\4", WIRE_HEADER_SIZE};
     Text backlog = framer_backlog(&session->client);
@@ -208,23 +181,24 @@ static bool has_goodbye_waiting(Session *session)
 
 /* A client that sent its last statements and Terminate without waiting means them to run, and closing the server's side
  * before it has answered could stop them. Work that can no longer commit is not waited for. */
-static bool has_bequest(Session *session)
+static bool has_work_to_finish(Session *session)
 {
-    const Warden *warden = &session->warden;
-    if (session->has_said_goodbye)
-        return warden->predicted.status != TRANSACTION_OPEN || warden->boundary_at > warden->answered;
+    const Engine *engine = session->engine;
+    if (session->has_terminated)
+        return engine_pipeline(engine)->predicted.status != TRANSACTION_OPEN ||
+               engine_pipeline(engine)->boundary_at > engine_pipeline(engine)->answered;
     /* A job has the backlog, so that has to be looked at afterwards. */
-    return session->pause == PAUSE_FOR_JOB || (session->pause != PAUSE_NONE && has_goodbye_waiting(session));
+    return session->pause == PAUSE_FOR_JOB || (session->pause != PAUSE_NONE && has_terminate_waiting(session));
 }
 
-static void end_if_deserted(Session *session)
+static void end_if_client_left(Session *session)
 {
-    session->is_over |= session->has_said_goodbye && !expected_count(&session->expected);
-    if (session->is_over || !session->has_lost_client || has_bequest(session))
+    session->is_over |= session->has_terminated && !expected_count(&session->expected);
+    if (session->is_over || !session->has_lost_client || has_work_to_finish(session))
         return;
-    if (!session->has_said_goodbye)
-        warden_client_gone(&session->warden);
-    end_session(session, NULL);
+    if (!session->has_terminated)
+        engine_client_gone(session->engine);
+    session_end(session, NULL);
 }
 
 static void advance(Session *session)
@@ -234,21 +208,21 @@ static void advance(Session *session)
     framer_keep_rest(&session->server);
     client_advance(session);
     framer_keep_rest(&session->client);
-    if (session->warden.lock_hold_time)
-        histogram_add(&session->host->counters.lock_hold_time, session->warden.lock_hold_time);
-    session->warden.lock_hold_time = 0;
+    uint64_t held = engine_take_lock_hold_time(session->engine);
+    if (held)
+        histogram_add(&session->host->counters.lock_hold_time, held);
     account_for_buffers(session);
-    end_if_deserted(session);
+    end_if_client_left(session);
     withhold_early_results(session);
     if (alloc_was_starved())
-        survive_starvation(session, was_between_messages);
+        end_out_of_memory(session, was_between_messages);
 }
 
 void session_from_client(Session *session, Text input, SessionIo *io)
 {
     if (!begin_call(session, io))
         return;
-    session->warden.active_at = io->now;
+    engine_note_activity(session->engine);
     framer_feed(&session->client, input);
     advance(session);
 }
@@ -269,8 +243,8 @@ static bool is_waiting_for_client(const Session *session)
 void session_tick(Session *session, SessionIo *io)
 {
     Buffer error = {0};
-    if (begin_call(session, io) && warden_tick(&session->warden, is_waiting_for_client(session), &error))
-        end_session(session, &error);
+    if (begin_call(session, io) && engine_tick(session->engine, is_waiting_for_client(session), &error))
+        session_end(session, &error);
     buffer_free(&error);
 }
 
@@ -279,7 +253,7 @@ void session_client_gone(Session *session, SessionIo *io)
     if (!begin_call(session, io))
         return;
     session->has_lost_client = true;
-    end_if_deserted(session);
+    end_if_client_left(session);
 }
 
 void session_terminate(Session *session, const char *sqlstate, const char *message, SessionIo *io)
@@ -288,7 +262,7 @@ void session_terminate(Session *session, const char *sqlstate, const char *messa
         return;
     Buffer error = {0};
     wire_put_error(&error, &(WireError){.is_fatal = true, .sqlstate = sqlstate, .message = message});
-    end_session(session, session->has_said_goodbye ? NULL : &error);
+    session_end(session, session->has_terminated ? NULL : &error);
     buffer_free(&error);
 }
 
@@ -308,7 +282,7 @@ SessionStatus session_status(const Session *session)
         .is_idle =
             is_waiting && session->status == 'I' && session->segment == SEGMENT_EMPTY && !framer_held(&session->client),
         .has_job = session->progress.wants_job && !session->is_over,
-        .deadline = warden_deadline(&session->warden, is_waiting),
+        .deadline = engine_deadline(session->engine, is_waiting),
     };
 }
 
@@ -331,7 +305,7 @@ SessionJob *session_take_job(Session *session)
     SessionJob *job = ALLOC(SessionJob);
     job->backlog = framer_lend(&session->client);
     job->text = text_slice(buffer_text(&job->backlog), progress->job_start, progress->job_start + progress->job_length);
-    job->dialect = session->warden.dialect;
+    job->dialect = engine_dialect(session->engine);
     job->script = ALLOC(Script);
     progress->wants_job = false;
     return job;
@@ -357,7 +331,7 @@ void session_job_done(Session *session, SessionJob *job, SessionIo *io)
     if (begin_call(session, io) && job->has_failed) {
         session_give_up(session, RULE_LIMIT, "53200", "out of memory");
     } else if (!session->is_over) {
-        script_share_shapes(job->script, session->host->wardens.shapes);
+        script_share_shapes(job->script, engine_host_shapes(session->host->engines));
         advance(session);
     }
     free(job);

@@ -8,7 +8,7 @@
 #define LOCKGATE_SESSION_SESSION_H
 
 #include "audit/finding.h"
-#include "policy/rules.h"
+#include "config/rules.h"
 #include "wire/outlet.h"
 
 #include <stdatomic.h>

@@ -1,5 +1,8 @@
-/* What both protocols do with a statement: read it, have it judged, and follow what it does to prepared statements and
- * cursors. */
+#include "session/statements.h"
+
+#include "engine/engine.h"
+#include "engine/judge.h"
+#include "engine/transaction_events.h"
 #include "session/conversation.h"
 
 #include <stdlib.h>
@@ -9,7 +12,7 @@ enum { MOST_LOOKUPS = 8 };
 
 static void publish_cache_counts(SessionHost *host)
 {
-    ShapeCacheCounts counts = shape_cache_counts(host->wardens.shapes);
+    ShapeCacheCounts counts = shape_cache_counts(engine_host_shapes(host->engines));
     atomic_store_explicit(&host->counters.shape_hits, counts.hits, memory_order_relaxed);
     atomic_store_explicit(&host->counters.shape_misses, counts.misses, memory_order_relaxed);
     atomic_store_explicit(&host->counters.shape_evictions, counts.evictions, memory_order_relaxed);
@@ -20,10 +23,12 @@ static void publish_cache_counts(SessionHost *host)
 static void follow_text(Progress *progress, const char *text)
 {
     uintptr_t old = (uintptr_t)progress->text;
-    FOR_EACH (statement, progress->script->statements, (uintptr_t)text == old ? 0 : progress->script->count) {
-        statement->text.data = text + ((uintptr_t)statement->text.data - old);
-        if (statement->tags.length)
-            statement->tags.data = text + ((uintptr_t)statement->tags.data - old);
+    if ((uintptr_t)text != old) {
+        FOR_EACH (statement, progress->script->statements, progress->script->count) {
+            statement->text.data = text + ((uintptr_t)statement->text.data - old);
+            if (statement->tags.length)
+                statement->tags.data = text + ((uintptr_t)statement->tags.data - old);
+        }
     }
     progress->text = text;
 }
@@ -36,7 +41,8 @@ const Script *statements_read(Session *session, const Message *message, Text tex
         follow_text(progress, text.data);
         return progress->script;
     }
-    ScriptResult result = script_read(&host->script, host->wardens.shapes, text, session->warden.dialect);
+    ScriptResult result =
+        script_read(&host->script, engine_host_shapes(host->engines), text, engine_dialect(session->engine));
     publish_cache_counts(host);
     if (result == SCRIPT_READ) {
         progress->text = text.data;
@@ -75,7 +81,7 @@ void statements_finish(Session *session)
     }
     free(session->progress.last_tag);
     session->progress = (Progress){0};
-    warden_drop_lookup(&session->warden);
+    engine_drop_lookup(session->engine);
 }
 
 static uint64_t name_of(const Facts *facts)
@@ -94,7 +100,7 @@ static const char *find_excess(const Session *session, const Statement *statemen
     return NULL;
 }
 
-Need statements_judge(Session *session, Request request, Run **run)
+Need statements_judge(Session *session, StatementRequest request, Execution **execution)
 {
     const Facts *facts = request.statement->shape->facts;
     const char *excess = find_excess(session, request.statement);
@@ -104,24 +110,26 @@ Need statements_judge(Session *session, Request request, Run **run)
     if (is_in_doubt && expected_count(&session->expected) && !request.is_blind)
         return NEED_REPLIES;
     if (excess) {
-        *run = warden_refuse_excess(&session->warden, excess);
+        *execution = engine_refuse_excess(session->engine, excess);
         return NEED_NOTHING;
     }
     request.executed = executed ? executed->statement : NULL;
     request.has_looked_up = session->progress.lookups > 0;
     request.is_blind |= session->progress.lookups > MOST_LOOKUPS;
-    Need need = warden_judge(&session->warden, &request, run);
+    Need need = engine_judge(session->engine, &request, execution);
     if (need != NEED_NOTHING)
         return need;
     counter_add(&session->host->counters.statements, 1);
     return NEED_NOTHING;
 }
 
-Expected statements_send(Session *session, Run *run, Statement *prepares)
+Expected statements_send(Session *session, Execution *execution, Statement *prepares)
 {
-    Expected entry = {
-        .due = DUE_RESULT, .run = run, .awaits_copy = run->facts->copies_in, .serial = session->names.serial};
-    warden_send(&session->warden, run);
+    Expected entry = {.due = DUE_RESULT,
+                      .execution = execution,
+                      .awaits_copy = execution->facts->copies_in,
+                      .serial = session->names.serial};
+    engine_send(session->engine, execution);
     if (prepares) {
         entry.name = name_of(prepares->shape->facts);
         entry.serial = names_add_statement(&session->names, entry.name, prepares)->serial;
@@ -133,17 +141,17 @@ Expected statements_send(Session *session, Run *run, Statement *prepares)
 void statements_complete(Session *session, const Expected *entry)
 {
     Names *names = &session->names;
-    Run *run = entry->run;
-    const Facts *facts = run->facts;
+    Execution *execution = entry->execution;
+    const Facts *facts = execution->facts;
     bool is_of_all = !facts->name || facts->kind == STATEMENT_DISCARD_ALL;
     if (facts->kind == STATEMENT_DECLARE)
-        names_set_portal(names, &session->warden, name_of(facts), (Portal){.run = run_retain(run)});
+        names_set_portal(names, session->engine, name_of(facts), (Portal){.execution = execution_retain(execution)});
     if ((facts->kind == STATEMENT_DEALLOCATE || facts->kind == STATEMENT_DISCARD_ALL) && is_of_all)
         names_drop_named_statements(names, entry->serial);
     else if (facts->kind == STATEMENT_DEALLOCATE)
         names_drop_statements(names, name_of(facts), 0, entry->serial);
     if ((facts->kind == STATEMENT_CLOSE || facts->kind == STATEMENT_DISCARD_ALL) && is_of_all)
-        names_drop_portals(names, &session->warden, run->serial, true);
+        names_drop_portals(names, session->engine, execution->serial, true);
     else if (facts->kind == STATEMENT_CLOSE)
-        names_drop_portal(names, &session->warden, name_of(facts), run->serial);
+        names_drop_portal(names, session->engine, name_of(facts), execution->serial);
 }

@@ -1,7 +1,7 @@
 #include "sql/analysis.h"
 
 #include "base/hash.h"
-#include "sql/encoding.h"
+#include "sql/columns.h"
 
 enum { NAMES_PER_STEP = 32 };
 
@@ -114,19 +114,19 @@ Level *level_new(Analysis *analysis, Level *outer)
     return level;
 }
 
-Relation *relation_new(Analysis *analysis, Level *level, const char *name)
+ScopeRelation *relation_new(Analysis *analysis, Level *level, const char *name)
 {
-    Relation *relation = ARENA_NEW(&analysis->arena, Relation, 1);
+    ScopeRelation *relation = ARENA_NEW(&analysis->arena, ScopeRelation, 1);
     relation->level = level;
     relation->name = name;
     return relation;
 }
 
-Target *target_new(Analysis *analysis, Level *level, const Node *range_var)
+WriteTarget *target_new(Analysis *analysis, Level *level, const Node *range_var)
 {
     const char *schema = node_string(range_var, "schemaname"), *name = node_string(range_var, "relname");
     const char *alias = node_string(node_get(range_var, "alias"), "aliasname");
-    Target *target = ARENA_NEW(&analysis->arena, Target, 1);
+    WriteTarget *target = ARENA_NEW(&analysis->arena, WriteTarget, 1);
     target->access = (Access){
         .table = {analysis_keep_name(analysis, schema), analysis_keep_name(analysis, name)},
         .alias = analysis_keep_name(analysis, alias),

@@ -23,14 +23,14 @@ typedef struct {
         for (type *item = NULL; item##_index < (list).count && (item = (list).items[item##_index]); item##_index++)
 
 typedef struct Level Level;
-typedef struct Relation Relation;
+typedef struct ScopeRelation ScopeRelation;
 
-typedef enum { USE_RETURNED, USE_TESTED, USE_MOVED, USE_COUNT } Use;
+typedef enum { USE_RETURNED, USE_TESTED, USE_MOVED, USE_COUNT } ColumnUse;
 
 /* A relation's column, or any other value. */
-typedef struct Column {
+typedef struct ColumnReference {
     const char *name;
-    Relation *relation; /* NULL for a value that no relation holds */
+    ScopeRelation *relation; /* NULL for a value that no relation holds */
     List sources;
     bool is_exact;          /* it is its one source, or with `is_guess` whichever of them exists */
     bool is_text_of_source; /* its one source, cast to text */
@@ -42,23 +42,23 @@ typedef struct Column {
     bool is_listed;         /* its relation's rows are written out in the statement */
     unsigned marks;         /* the uses passed on to its sources */
     size_t visit;
-    struct Column *same; /* a ring of the columns of one level that are known to be equal */
-} Column;
+    struct ColumnReference *same; /* a ring of the columns of one level that are known to be equal */
+} ColumnReference;
 
 typedef struct {
     Access access;
     size_t index;
-    Relation *relation;
+    ScopeRelation *relation;
     List conditions, assignments, conflict_columns;
     List holds;           /* Hold */
     List uses[USE_COUNT]; /* of names */
     bool uses_all[USE_COUNT];
-} Target;
+} WriteTarget;
 
-struct Relation {
+struct ScopeRelation {
     const char *schema, *name, *join_alias;
     Level *level; /* whose FROM it is in */
-    Target *target;
+    WriteTarget *target;
     Level *inner;
     List columns; /* in order; a table has one star */
     List found;   /* looked up by name behind a star */
@@ -74,29 +74,29 @@ struct Relation {
 /* A Condition over Columns. */
 typedef struct {
     size_t width, height;
-    Column **columns; /* NULL where something else is tested */
+    ColumnReference **columns; /* NULL where something else is tested */
     Operand *operands;
-    Relation *origin; /* whose rows these are; NULL if they come from a test */
-    bool is_list;     /* an operand may stand for several values */
+    ScopeRelation *origin; /* whose rows these are; NULL if they come from a test */
+    bool is_list;          /* an operand may stand for several values */
 } Tuples;
 
 typedef struct {
-    Column *left_value, *right_value; /* as named: they may be guesses */
+    ColumnReference *left_value, *right_value; /* as named: they may be guesses */
     bool has_cast;
-    Column *left, *right;
+    ColumnReference *left, *right;
 } Equality;
 
 struct Level {
     Level *outer;
-    Relation *used_as; /* in the FROM that reads it */
+    ScopeRelation *used_as; /* in the FROM that reads it */
     List ctes, relations, outputs, tuples, equalities;
-    size_t first_visible;  /* of its relations, to the names being read */
-    Relation *narrowed;    /* if set, the level's tests narrow this relation alone */
-    bool has_returning;    /* old and new stand for its first relation */
-    bool is_grouped;       /* or a set operation: its rows are no table's rows */
-    bool has_plain_groups; /* no ROLLUP or its kin, so a column that it shows is that of each row in the group */
-    bool is_fenced;        /* a test on its result does not narrow what it reads */
-    bool is_summary;       /* it calls sum(), count() or their kin */
+    size_t first_visible;    /* of its relations, to the names being read */
+    ScopeRelation *narrowed; /* if set, the level's tests narrow this relation alone */
+    bool has_returning;      /* old and new stand for its first relation */
+    bool is_grouped;         /* or a set operation: its rows are no table's rows */
+    bool has_plain_groups;   /* no ROLLUP or its kin, so a column that it shows is that of each row in the group */
+    bool is_fenced;          /* a test on its result does not narrow what it reads */
+    bool is_summary;         /* it calls sum(), count() or their kin */
     bool is_limited, is_write, is_constant, reads_tables, has_where;
     bool is_shared;    /* a CTE that is read more than once */
     bool is_first;     /* the statement itself, or one of its CTEs */
@@ -127,7 +127,6 @@ typedef struct {
     Level *root; /* NULL if it holds no query */
 } Analysis;
 
-/* analysis.c */
 void analysis_start(Analysis *analysis, Facts *facts, Arena *kept, const Neutral *neutral, size_t budget);
 void analysis_free(Analysis *analysis);
 /* False once the budget is spent. */
@@ -143,122 +142,18 @@ void analysis_add_name(Analysis *analysis, List *names, const char *name);
 size_t *analysis_mentions(Analysis *analysis, const char *name);
 Level *level_new(Analysis *analysis, Level *outer);
 /* It is not yet among the level's relations. */
-Relation *relation_new(Analysis *analysis, Level *level, const char *name);
-Target *target_new(Analysis *analysis, Level *level, const Node *range_var);
+ScopeRelation *relation_new(Analysis *analysis, Level *level, const char *name);
+WriteTarget *target_new(Analysis *analysis, Level *level, const Node *range_var);
 
-/* columns.c */
-Column *column_new(Analysis *analysis, Relation *relation, const char *name);
-Column *column_from(Analysis *analysis, Column *source, bool is_exact);
-/* Adds the next of its columns, as a copy of `model` if that is not NULL. */
-Column *relation_add_column(Analysis *analysis, Relation *relation, const Column *model);
-/* NULL if it has none by that name. */
-Column *relation_column(Analysis *analysis, Relation *relation, const char *name);
-/* Among the level's relations from `first` up to `end`; NULL if none can have it. */
-Column *columns_find(Analysis *analysis, Level *level, size_t first, size_t end, const char *name);
-Column *columns_resolve(Analysis *analysis, Level *level, const Node *column_ref);
-/* Appends what a reference that ends in `*` stands for. */
-void columns_expand(Analysis *analysis, Level *level, const Node *column_ref, List *outputs);
-void column_mark(Analysis *analysis, Column *column, Use use);
-
-/* operand.c */
-Node *operand_strip_casts(Node *expression);
-/* Operand.cast of what has the cast `inner`, and stands inside the casts of this expression. */
-const char *operand_cast(Analysis *analysis, Node *expression, const char *inner);
-Operand operand_read(Analysis *analysis, Node *expression);
-/* An operand that stands for the elements of an array. */
-Operand operand_read_elements(Analysis *analysis, Node *array);
-Operand *operand_read_all(Analysis *analysis, Node *expressions);
-/* The FuncCall's name, if it may be a built-in's; otherwise "". */
-const char *operand_builtin_name(const Node *call);
-
-/* expression.c */
-/* Reads the subqueries and calls in any part of a tree, and adds the columns that it names to `value`'s sources. */
-void expression_collect(Analysis *analysis, Level *level, Node *node, Column *value);
-Column *expression_read(Analysis *analysis, Level *level, Node *node);
-bool expression_is_cast_to_text(const Node *expression);
-/* Records a FuncCall whose arguments the caller reads. */
-void expression_note_call(Analysis *analysis, Level *level, const Node *call);
-/* Reads a SubLink's query, but not its left side. */
-Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *sub_link, Column *value);
-/* Reads a condition of which nothing is learnt but the columns that it tests. */
-Column *expression_test(Analysis *analysis, Level *level, Node *node);
-/* The name of an A_Expr's operator; "" if it has none, or one of another schema than pg_catalog. */
-const char *expression_operator(const Node *names);
-/* Whether the server makes up the value of this FuncCall, as of now() or nextval(). */
-bool expression_is_made_by_server(const Node *call);
-
-/* query.c */
-/* A wrapped SELECT, INSERT, UPDATE, DELETE or MERGE. */
-Level *query_read(Analysis *analysis, Level *outer, Node *statement, bool is_first);
-void query_read_outputs(Analysis *analysis, Level *level, Node *targets);
-
-/* from.c */
-void from_read_ctes(Analysis *analysis, Level *level, const Node *with);
-void from_read_item(Analysis *analysis, Level *level, Node *item);
-/* A relation that shows the inner level's result, with its first columns renamed. */
-Relation *from_derive(Analysis *analysis, Level *level, Level *inner, Node *column_names);
-
-/* write.c: each takes the statement's own node */
-void write_read_insert(Analysis *analysis, Level *level, const Node *insert);
-void write_read_update(Analysis *analysis, Level *level, const Node *update);
-void write_read_delete(Analysis *analysis, Level *level, const Node *delete);
-void write_read_merge(Analysis *analysis, Level *level, const Node *merge);
-
-/* assignment.c */
-void assignments_read(Analysis *analysis, Level *level, Target *target, Node *set_list);
-
-/* formula.c */
-/* Reads an expression that is assigned to a column of the target. */
-Formula formula_read(Analysis *analysis, Level *level, const Target *target, const char *column, Node *expression);
-/* The same for a value that has been read already. */
-Formula formula_of_value(Analysis *analysis, const Target *target, const char *column, Column *value);
-/* The target's column that an expression is, under any casts; NULL if it is something else. */
-const char *formula_column(Analysis *analysis, Level *level, const Target *target, Node *expression);
-/* One of two that a test which is not known chooses between. */
-Formula formula_either(Analysis *analysis, Formula first, Formula second);
-
-/* holds.c */
 typedef struct {
     const char *column;
     Holding holding;
     Node *bound;
 } Hold;
-/* Adds what a condition of a write says of the target's columns to its `holds`. */
-void holds_read(Analysis *analysis, Level *level, Target *target, Node *condition);
 
-/* predicate.c */
-/* Reads a WHERE or an inner join's ON into the level's tuples and equalities. */
-void predicate_read(Analysis *analysis, Level *level, Node *condition);
-
-/* narrowing.c */
-/* Its height is 0 if the budget is spent. */
-Tuples *tuples_new(Analysis *analysis, size_t width, size_t height);
-/* The level's own column that a value is exactly, or NULL. */
-Column *narrowing_own_column(Analysis *analysis, const Level *level, Column *value);
-void narrowing_equate(Analysis *analysis, Level *level, Column *left, Column *right, bool has_cast);
-/* Adds to the relation's level what its inner level knows of its columns. */
-void narrowing_import(Analysis *analysis, Relation *relation);
-/* Turns what the level knows into conditions of the tables below it. */
-void narrowing_solve(Analysis *analysis, Level *level);
-
-/* filter.c */
 /* Taken before some clauses are read, it tells afterwards what they were made of. */
 typedef struct {
     size_t unrepeatables, outer_names, cte_reads, function_calls;
 } FilterMark;
-FilterMark filter_mark(const Analysis *analysis);
-void filter_keep_select(Analysis *analysis, Level *level, const Node *select, FilterMark mark);
-/* `joined` is the statement's FROM or USING list, and `keyword` which of the two. */
-void filter_keep_write(Analysis *analysis, Target *target, const Node *statement, const Node *joined,
-                       const char *keyword, FilterMark mark);
-void filter_keep_upsert(Analysis *analysis, Target *target, const Node *conflict, FilterMark mark);
-void filter_keep_merge(Analysis *analysis, Target *target, const Node *merge, FilterMark mark);
-/* The expression of an item of SET. */
-Clause filter_keep_assigned(Analysis *analysis, const Node *item);
-/* Notes that this CTE of the statement, like all before it, can be run again. */
-void filter_extend_with(Analysis *analysis, const Node *definition);
-
-/* summary.c */
-void summary_write(Analysis *analysis);
 
 #endif

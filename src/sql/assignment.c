@@ -1,5 +1,10 @@
-/* The items of SET. */
-#include "sql/analysis.h"
+#include "sql/assignment.h"
+
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/filter.h"
+#include "sql/formula.h"
+#include "sql/operand.h"
 
 enum { ITEMS_PER_STEP = 32 };
 
@@ -10,7 +15,7 @@ static bool is_same_name(Node *left, Node *right)
     return fields && json_equal(fields, node_get(node_get(operand_strip_casts(right), "ColumnRef"), "fields"));
 }
 
-static void find_holding(Analysis *analysis, const Target *target, Node *expression, Assignment *assignment)
+static void find_holding(Analysis *analysis, const WriteTarget *target, Node *expression, Assignment *assignment)
 {
     if (!analysis_spend(analysis, target->holds.count / ITEMS_PER_STEP))
         return;
@@ -31,7 +36,7 @@ static bool adds_or_subtracts(const Formula *formula)
     return formula->kind == FORMULA_ADD || formula->kind == FORMULA_SUBTRACT;
 }
 
-static void add_assignment(Analysis *analysis, Target *target, Assignment assignment)
+static void add_assignment(Analysis *analysis, WriteTarget *target, Assignment assignment)
 {
     if (!analysis_spend(analysis, target->assignments.count / ITEMS_PER_STEP))
         return;
@@ -46,7 +51,7 @@ static void add_assignment(Analysis *analysis, Target *target, Assignment assign
 }
 
 /* SET (a, b) = (SELECT ...). Each column's node repeats the subquery, which is read for the first. */
-static Formula read_selected(Analysis *analysis, const Target *target, const char *column, const Node *multiple,
+static Formula read_selected(Analysis *analysis, const WriteTarget *target, const char *column, const Node *multiple,
                              Level **subquery)
 {
     size_t number = (size_t)node_number(multiple, "colno");
@@ -55,7 +60,7 @@ static Formula read_selected(Analysis *analysis, const Target *target, const cha
             expression_read_subquery(analysis, target->relation->level, node_inside(node_get(multiple, "source")),
                                      column_new(analysis, NULL, NULL));
     const List *outputs = &(*subquery)->outputs;
-    Column *value = column_new(analysis, NULL, NULL);
+    ColumnReference *value = column_new(analysis, NULL, NULL);
     if (outputs->count == (size_t)node_number(multiple, "ncolumns"))
         list_add(analysis, &value->sources, outputs->items[number - 1]);
     value->reads_tables = (*subquery)->reads_tables;
@@ -80,7 +85,7 @@ static Formula changed_in_part(Analysis *analysis, const char *column)
     return (Formula){FORMULA_CALL, .parts = arena_copy(analysis->kept, &own, sizeof own), .count = 1};
 }
 
-void assignments_read(Analysis *analysis, Level *level, Target *target, Node *set_list)
+void assignments_read(Analysis *analysis, Level *level, WriteTarget *target, Node *set_list)
 {
     Level *subquery = NULL;
     FOR_EACH_NODE (wrapped, set_list) {

@@ -1,19 +1,18 @@
-/* Which column a name stands for, and which tables' columns a value comes from. */
-#include "sql/analysis.h"
+#include "sql/columns.h"
 
 enum { STEPS_PER_COLUMN = 4, NAMES_PER_STEP = 16 };
 
-Column *column_new(Analysis *analysis, Relation *relation, const char *name)
+ColumnReference *column_new(Analysis *analysis, ScopeRelation *relation, const char *name)
 {
     analysis_spend(analysis, STEPS_PER_COLUMN);
-    Column *column = ARENA_NEW(&analysis->arena, Column, 1);
-    *column = (Column){.name = name, .relation = relation, .same = column};
+    ColumnReference *column = ARENA_NEW(&analysis->arena, ColumnReference, 1);
+    *column = (ColumnReference){.name = name, .relation = relation, .same = column};
     return column;
 }
 
-Column *column_from(Analysis *analysis, Column *source, bool is_exact)
+ColumnReference *column_from(Analysis *analysis, ColumnReference *source, bool is_exact)
 {
-    Column *column = column_new(analysis, NULL, source->name);
+    ColumnReference *column = column_new(analysis, NULL, source->name);
     list_add(analysis, &column->sources, source);
     column->is_exact = is_exact;
     column->is_star = source->is_star;
@@ -21,9 +20,9 @@ Column *column_from(Analysis *analysis, Column *source, bool is_exact)
     return column;
 }
 
-Column *relation_add_column(Analysis *analysis, Relation *relation, const Column *model)
+ColumnReference *relation_add_column(Analysis *analysis, ScopeRelation *relation, const ColumnReference *model)
 {
-    Column *column = column_new(analysis, relation, NULL);
+    ColumnReference *column = column_new(analysis, relation, NULL);
     if (model) {
         *column = *model;
         column->sources.capacity = 0; /* shared until either grows */
@@ -39,31 +38,31 @@ static bool is_named(const char *name, const char *wanted)
     return name && wanted && name[0] == wanted[0] && strcmp(name, wanted) == 0;
 }
 
-static Column *find_named(Analysis *analysis, const List *columns, const char *name)
+static ColumnReference *find_named(Analysis *analysis, const List *columns, const char *name)
 {
     if (!analysis_spend(analysis, 1 + columns->count / NAMES_PER_STEP))
         return NULL;
-    FOR_EACH_IN (Column, column, *columns)
+    FOR_EACH_IN (ColumnReference, column, *columns)
         if (is_named(column->name, name))
             return column;
     return NULL;
 }
 
-static Column *guess_among(Analysis *analysis, List candidates)
+static ColumnReference *guess_among(Analysis *analysis, List candidates)
 {
-    Column *guess = column_new(analysis, NULL, ((Column *)candidates.items[0])->name);
+    ColumnReference *guess = column_new(analysis, NULL, ((ColumnReference *)candidates.items[0])->name);
     guess->sources = candidates;
     guess->is_exact = guess->is_guess = true;
     return guess;
 }
 
 /* The column by that name among those that a star stands for. */
-static Column *behind_star(Analysis *analysis, const Column *star, const char *name)
+static ColumnReference *behind_star(Analysis *analysis, const ColumnReference *star, const char *name)
 {
-    Column *column = column_new(analysis, NULL, name);
+    ColumnReference *column = column_new(analysis, NULL, name);
     column->is_exact = star->is_exact;
     column->reads_tables = star->reads_tables;
-    FOR_EACH_IN (Column, source, star->sources) {
+    FOR_EACH_IN (ColumnReference, source, star->sources) {
         if (!analysis_spend(analysis, 1))
             break;
         if (source->is_star && source->relation)
@@ -76,14 +75,14 @@ static Column *behind_star(Analysis *analysis, const Column *star, const char *n
     return column;
 }
 
-Column *relation_column(Analysis *analysis, Relation *relation, const char *name)
+ColumnReference *relation_column(Analysis *analysis, ScopeRelation *relation, const char *name)
 {
-    Column *column = find_named(analysis, &relation->columns, name);
+    ColumnReference *column = find_named(analysis, &relation->columns, name);
     column = column ? column : find_named(analysis, &relation->found, name);
     if (column || !analysis->budget)
         return column;
     List candidates = {0};
-    FOR_EACH_IN (Column, star, relation->columns)
+    FOR_EACH_IN (ColumnReference, star, relation->columns)
         if (star->is_star)
             list_add(analysis, &candidates, behind_star(analysis, star, name));
     if (!candidates.count)
@@ -103,13 +102,13 @@ static bool has_visible_relations(Analysis *analysis, const Level *level)
     return false;
 }
 
-Column *columns_find(Analysis *analysis, Level *level, size_t first, size_t end, const char *name)
+ColumnReference *columns_find(Analysis *analysis, Level *level, size_t first, size_t end, const char *name)
 {
     List candidates = {0};
     bool has_unseen = false;
     for (size_t index = first; index < end && analysis->budget; index++) {
-        Relation *relation = level->relations.items[index];
-        Column *column = find_named(analysis, &relation->columns, name);
+        ScopeRelation *relation = level->relations.items[index];
+        ColumnReference *column = find_named(analysis, &relation->columns, name);
         if (column && !relation->is_merged)
             return column;
         has_unseen |= relation->is_open;
@@ -133,7 +132,7 @@ static Range find_range(Analysis *analysis, Level *level, const char *schema, co
     for (; level && analysis_spend(analysis, 1 + level->relations.count / NAMES_PER_STEP); level = level->outer) {
         Range join = {level, 0, 0};
         for (size_t index = level->first_visible; index < level->relations.count; index++) {
-            const Relation *relation = level->relations.items[index];
+            const ScopeRelation *relation = level->relations.items[index];
             if (is_named(relation->join_alias, name))
                 join = (Range){level, join.end ? join.first : index, index + 1};
             else if (is_named(relation->name, name) &&
@@ -149,9 +148,9 @@ static Range find_range(Analysis *analysis, Level *level, const char *schema, co
 static void expand_range(Analysis *analysis, Range range, bool is_exact, List *outputs)
 {
     for (size_t index = range.first; index < range.end && analysis_spend(analysis, 1); index++) {
-        Relation *relation = range.level->relations.items[index];
-        FOR_EACH_IN (Column, column, relation->columns) {
-            Column *output = column_from(analysis, column, is_exact);
+        ScopeRelation *relation = range.level->relations.items[index];
+        FOR_EACH_IN (ColumnReference, column, relation->columns) {
+            ColumnReference *output = column_from(analysis, column, is_exact);
             output->is_unordered |= relation->is_merged && range.end - range.first > 1;
             output->may_be_many = column->may_be_many || relation->is_open;
             list_add(analysis, outputs, output);
@@ -182,13 +181,13 @@ void columns_expand(Analysis *analysis, Level *level, const Node *column_ref, Li
     analysis->outer_names += range.level != level;
     expand_range(analysis, range, is_current, outputs);
     if (!range.level) {
-        Column *unknown = column_new(analysis, NULL, NULL);
+        ColumnReference *unknown = column_new(analysis, NULL, NULL);
         unknown->is_star = true;
         list_add(analysis, outputs, unknown);
     }
 }
 
-static Column *resolve_qualified(Analysis *analysis, Level *level, const Node *fields)
+static ColumnReference *resolve_qualified(Analysis *analysis, Level *level, const Node *fields)
 {
     bool is_current = true;
     Range range = find_qualifier(analysis, level, fields, &is_current);
@@ -196,18 +195,18 @@ static Column *resolve_qualified(Analysis *analysis, Level *level, const Node *f
     analysis->outer_names += range.level != level;
     if (!range.level)
         return NULL;
-    Column *column = range.end - range.first == 1
-                         ? relation_column(analysis, range.level->relations.items[range.first], name)
-                         : columns_find(analysis, range.level, range.first, range.end, name);
+    ColumnReference *column = range.end - range.first == 1
+                                  ? relation_column(analysis, range.level->relations.items[range.first], name)
+                                  : columns_find(analysis, range.level, range.first, range.end, name);
     if (!column || is_current)
         return column;
     column_mark(analysis, column, USE_MOVED);
     return column_from(analysis, column, false);
 }
 
-static Column *resolve_bare(Analysis *analysis, Level *level, const char *name)
+static ColumnReference *resolve_bare(Analysis *analysis, Level *level, const char *name)
 {
-    Column *column = NULL;
+    ColumnReference *column = NULL;
     for (Level *scope = level; scope && !column && analysis_spend(analysis, 1); scope = scope->outer) {
         column = columns_find(analysis, scope, scope->first_visible, scope->relations.count, name);
         analysis->outer_names += !column || column->is_guess;
@@ -217,7 +216,7 @@ static Column *resolve_bare(Analysis *analysis, Level *level, const char *name)
         return column;
     /* The name of a relation stands for its whole row, unless a column has it. */
     List candidates = {0};
-    Column *whole = column_new(analysis, NULL, name);
+    ColumnReference *whole = column_new(analysis, NULL, name);
     expand_range(analysis, row, false, &whole->sources);
     if (!column)
         return whole;
@@ -226,11 +225,11 @@ static Column *resolve_bare(Analysis *analysis, Level *level, const char *name)
     return guess_among(analysis, candidates);
 }
 
-Column *columns_resolve(Analysis *analysis, Level *level, const Node *column_ref)
+ColumnReference *columns_resolve(Analysis *analysis, Level *level, const Node *column_ref)
 {
     const Node *fields = node_get(column_ref, "fields");
     const char *name = node_name_part(fields, 0);
-    Column *column = NULL;
+    ColumnReference *column = NULL;
     if (name && json_array_size(fields) > 1)
         column = resolve_qualified(analysis, level, fields);
     else if (name)
@@ -241,16 +240,16 @@ Column *columns_resolve(Analysis *analysis, Level *level, const Node *column_ref
     return column;
 }
 
-static void mark(Analysis *analysis, Column *column, Use use, bool is_guess)
+static void mark(Analysis *analysis, ColumnReference *column, ColumnUse use, bool is_guess)
 {
     is_guess |= column->is_guess;
     unsigned bit = 1U << (2 * use + is_guess);
     if (column->marks & bit)
         return;
     column->marks |= bit;
-    FOR_EACH_IN (Column, source, column->sources)
+    FOR_EACH_IN (ColumnReference, source, column->sources)
         mark(analysis, source, use, is_guess);
-    Target *target = column->relation ? column->relation->target : NULL;
+    WriteTarget *target = column->relation ? column->relation->target : NULL;
     if (!target || column->sources.count)
         return;
     target->uses_all[use] |= column->is_star;
@@ -258,7 +257,7 @@ static void mark(Analysis *analysis, Column *column, Use use, bool is_guess)
     analysis_add_name(analysis, &target->uses[use], column->name);
 }
 
-void column_mark(Analysis *analysis, Column *column, Use use)
+void column_mark(Analysis *analysis, ColumnReference *column, ColumnUse use)
 {
     mark(analysis, column, use, false);
 }

@@ -1,7 +1,10 @@
 #include "sql/commands.h"
 
-#include "sql/analysis.h"
+#include "sql/expression.h"
 #include "sql/guess.h"
+#include "sql/operand.h"
+#include "sql/query.h"
+#include "sql/summary.h"
 
 #include <ctype.h>
 

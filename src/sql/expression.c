@@ -1,5 +1,8 @@
-/* What an expression names and calls. */
-#include "sql/analysis.h"
+#include "sql/expression.h"
+
+#include "sql/columns.h"
+#include "sql/operand.h"
+#include "sql/query.h"
 
 /* Built-ins that give the same result when they are called again within a transaction. */
 static const char REPEATABLE[] =
@@ -87,18 +90,18 @@ const char *expression_operator(const Node *names)
     return name && (!schema || strcmp(schema, "pg_catalog") == 0) ? name : "";
 }
 
-Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *sub_link, Column *value)
+Level *expression_read_subquery(Analysis *analysis, Level *level, const Node *sub_link, ColumnReference *value)
 {
     Level *inner = query_read(analysis, level, node_get(sub_link, "subselect"), false);
     analysis->outer_names++;
     value->reads_tables |= inner->reads_tables;
     if (!node_is(sub_link, "subLinkType", "EXISTS_SUBLINK"))
-        FOR_EACH_IN (Column, output, inner->outputs)
+        FOR_EACH_IN (ColumnReference, output, inner->outputs)
             list_add(analysis, &value->sources, output);
     return inner;
 }
 
-static void collect_case(Analysis *analysis, Level *level, const Node *choice, Column *value)
+static void collect_case(Analysis *analysis, Level *level, const Node *choice, ColumnReference *value)
 {
     expression_test(analysis, level, node_get(choice, "arg"));
     FOR_EACH_NODE (when, node_get(choice, "args")) {
@@ -117,7 +120,7 @@ static bool is_test(Text key, const Node *node)
            neutral_word_is_among(text_of(expression_operator(node_get(node, "name"))), "= <> < <= > >= BETWEEN ");
 }
 
-static void collect_field(Analysis *analysis, Level *level, Text key, Node *node, Column *value)
+static void collect_field(Analysis *analysis, Level *level, Text key, Node *node, ColumnReference *value)
 {
     bool may_skip = text_is(key, "CaseExpr") || text_is(key, "CoalesceExpr") || text_is(key, "BoolExpr");
     analysis->uncertainty += may_skip;
@@ -141,7 +144,7 @@ static void collect_field(Analysis *analysis, Level *level, Text key, Node *node
     analysis->uncertainty -= may_skip;
 }
 
-void expression_collect(Analysis *analysis, Level *level, Node *node, Column *value)
+void expression_collect(Analysis *analysis, Level *level, Node *node, ColumnReference *value)
 {
     FOR_EACH_NODE (item, node)
         expression_collect(analysis, level, item, value);
@@ -160,18 +163,18 @@ bool expression_is_cast_to_text(const Node *expression)
            !node_has(type, "arrayBounds");
 }
 
-Column *expression_read(Analysis *analysis, Level *level, Node *node)
+ColumnReference *expression_read(Analysis *analysis, Level *level, Node *node)
 {
     if (node_has(node, "ColumnRef"))
         return columns_resolve(analysis, level, node_inside(node));
-    Column *value = column_new(analysis, NULL, NULL);
+    ColumnReference *value = column_new(analysis, NULL, NULL);
     expression_collect(analysis, level, node, value);
     return value;
 }
 
-Column *expression_test(Analysis *analysis, Level *level, Node *node)
+ColumnReference *expression_test(Analysis *analysis, Level *level, Node *node)
 {
-    Column *value = expression_read(analysis, level, node);
+    ColumnReference *value = expression_read(analysis, level, node);
     column_mark(analysis, value, USE_TESTED);
     return value;
 }

@@ -69,7 +69,7 @@ typedef struct {
     bool is_wider;        /* a MERGE with several branches may leave some of these rows alone */
     bool is_typed_first;  /* the server reads it first, so no other clause gives its parameters a type */
     bool calls_functions; /* among `Facts.functions`: only the catalog knows whether those are volatile */
-} Filter;
+} RowFilter;
 
 typedef enum {
     FORMULA_GIVEN,   /* by the client: `operand`, which may be unknown */
@@ -167,12 +167,12 @@ typedef struct {
     Assignment *assignments; /* one per column; of several MERGE branches, the least safe */
     size_t assignment_count;
 
-    ColumnSet returned;   /* flow into the result: plainly, or through an expression or aggregate, but not a test */
-    ColumnSet tested;     /* appear in WHERE, ON, HAVING, a WHEN condition or a comparison */
-    ColumnSet compared;   /* of a write: those that its WHERE holds as HELD_EQUAL */
-    ColumnSet moved;      /* their old value goes into another column or table, or is returned as `old` */
-    const Filter *filter; /* NULL if its rows cannot be found again */
-    const char *order;    /* the first column of an ORDER BY over its rows, "" for an expression, or NULL */
+    ColumnSet returned;      /* flow into the result: plainly, or through an expression or aggregate, but not a test */
+    ColumnSet tested;        /* appear in WHERE, ON, HAVING, a WHEN condition or a comparison */
+    ColumnSet compared;      /* of a write: those that its WHERE holds as HELD_EQUAL */
+    ColumnSet moved;         /* their old value goes into another column or table, or is returned as `old` */
+    const RowFilter *filter; /* NULL if its rows cannot be found again */
+    const char *order;       /* the first column of an ORDER BY over its rows, "" for an expression, or NULL */
     bool is_descending;
     bool is_summarised; /* sum(), count() or their kin take its rows together */
     bool is_at_cursor;  /* WHERE CURRENT OF */
@@ -292,5 +292,21 @@ typedef struct Facts {
     Operand *arguments;
     size_t argument_count;
 } Facts;
+
+static inline bool statement_controls_transaction(StatementKind kind)
+{
+    return kind >= STATEMENT_BEGIN && kind <= STATEMENT_DISCARD_ALL;
+}
+
+/* DO and CALL may commit inside the server. */
+static inline bool statement_may_end_transaction(StatementKind kind)
+{
+    return kind >= STATEMENT_DO && kind <= STATEMENT_DISCARD_ALL;
+}
+
+static inline bool statement_is_of_savepoint(StatementKind kind)
+{
+    return kind == STATEMENT_SAVEPOINT || kind == STATEMENT_RELEASE || kind == STATEMENT_ROLLBACK_TO;
+}
 
 #endif

@@ -1,6 +1,4 @@
-/* The clauses by which a statement finds its rows, as text that can be run again. The tree locates only some tokens, so
- * the clauses are found in the text. */
-#include "sql/analysis.h"
+#include "sql/filter.h"
 
 #define AFTER_FROM "where returning group having window order limit offset fetch for union intersect except with "
 #define AFTER_WHERE AFTER_FROM "on "
@@ -96,12 +94,12 @@ void filter_extend_with(Analysis *analysis, const Node *definition)
 }
 
 /* NULL unless all that was read since the mark can be run again. Inside VALUES a slot stands for many rows. */
-static Filter *start_filter(Analysis *analysis, const Level *level, FilterMark mark)
+static RowFilter *start_filter(Analysis *analysis, const Level *level, FilterMark mark)
 {
     bool may_name_outer_rows = !level->is_first && analysis->outer_names > mark.outer_names;
     if (analysis->unrepeatables > mark.unrepeatables || may_name_outer_rows || analysis->row_depth)
         return NULL;
-    Filter *filter = ARENA_NEW(analysis->kept, Filter, 1);
+    RowFilter *filter = ARENA_NEW(analysis->kept, RowFilter, 1);
     bool reads_ctes = analysis->cte_reads > mark.cte_reads;
     filter->calls_functions = analysis->function_calls > (reads_ctes ? 0 : mark.function_calls);
     filter->is_typed_first = level->is_write && !level->outer && !level->ctes.count;
@@ -115,9 +113,9 @@ static Filter *start_filter(Analysis *analysis, const Level *level, FilterMark m
 void filter_keep_select(Analysis *analysis, Level *level, const Node *select, FilterMark mark)
 {
     const Node *table = node_get(json_array_get(node_get(select, "fromClause"), 0), "RangeVar");
-    const Relation *first = level->relations.count ? level->relations.items[0] : NULL;
+    const ScopeRelation *first = level->relations.count ? level->relations.items[0] : NULL;
     bool is_alone = table && level->relations.count == 1 && first->target && !first->is_disguised;
-    Filter *filter = first && (is_alone || !level->outer) ? start_filter(analysis, level, mark) : NULL;
+    RowFilter *filter = first && (is_alone || !level->outer) ? start_filter(analysis, level, mark) : NULL;
     if (!filter)
         return;
     size_t at = is_alone ? location_of(table) : analysis->with_end;
@@ -126,25 +124,25 @@ void filter_keep_select(Analysis *analysis, Level *level, const Node *select, Fi
         return;
     if (level->has_where && !keep_clause(analysis, at, "where ", AFTER_WHERE, &filter->where))
         return;
-    FOR_EACH_IN (const Relation, relation, level->relations)
+    FOR_EACH_IN (const ScopeRelation, relation, level->relations)
         if (relation->target && !relation->is_disguised && !relation->join_alias)
             relation->target->access.filter = filter;
 }
 
-void filter_keep_write(Analysis *analysis, Target *target, const Node *statement, const Node *joined,
+void filter_keep_write(Analysis *analysis, WriteTarget *target, const Node *statement, const Node *joined,
                        const char *keyword, FilterMark mark)
 {
     const Level *level = target->relation->level;
-    Filter *filter = start_filter(analysis, level, mark);
+    RowFilter *filter = start_filter(analysis, level, mark);
     size_t at = location_of(node_get(statement, "relation"));
     if (filter && (!joined || keep_clause(analysis, at, keyword, AFTER_FROM, &filter->from)) &&
         (!level->has_where || keep_clause(analysis, at, "where ", AFTER_WHERE, &filter->where)))
         target->access.filter = filter;
 }
 
-void filter_keep_upsert(Analysis *analysis, Target *target, const Node *conflict, FilterMark mark)
+void filter_keep_upsert(Analysis *analysis, WriteTarget *target, const Node *conflict, FilterMark mark)
 {
-    Filter *filter = start_filter(analysis, target->relation->level, mark);
+    RowFilter *filter = start_filter(analysis, target->relation->level, mark);
     size_t at = location_of(node_inside(json_array_get(node_get(conflict, "targetList"), 0)));
     if (!filter || !keep_clause(analysis, at, "where ", AFTER_WHERE, &filter->where))
         return;
@@ -158,9 +156,9 @@ static bool is_for_matched_rows(const Node *clause)
     return node_has(clause, "matched") || node_is(clause, "matchKind", "MERGE_WHEN_MATCHED");
 }
 
-void filter_keep_merge(Analysis *analysis, Target *target, const Node *merge, FilterMark mark)
+void filter_keep_merge(Analysis *analysis, WriteTarget *target, const Node *merge, FilterMark mark)
 {
-    Filter *filter = start_filter(analysis, target->relation->level, mark);
+    RowFilter *filter = start_filter(analysis, target->relation->level, mark);
     if (!filter)
         return;
     /* The ON of a source that is a join cannot be told from the statement's own. */

@@ -1,10 +1,13 @@
-/* From an assigned expression to its Formula. */
-#include "sql/analysis.h"
+#include "sql/formula.h"
+
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/operand.h"
 
 typedef struct {
     Analysis *analysis;
     Level *level;
-    const Target *target;
+    const WriteTarget *target;
     const char *column; /* that is assigned */
 } FormulaReader;
 
@@ -15,25 +18,25 @@ typedef struct {
     bool reads_tables;
 } Origin;
 
-static bool is_of_target(const Target *target, const Column *value)
+static bool is_of_target(const WriteTarget *target, const ColumnReference *value)
 {
     return value->relation == target->relation && value->name;
 }
 
 /* A bare name that the target has is the target's, or else it would be ambiguous. */
-static const char *exact_column(const Target *target, const Column *value)
+static const char *exact_column(const WriteTarget *target, const ColumnReference *value)
 {
     if (value->is_guess)
         value = value->sources.items[0];
     return is_of_target(target, value) ? value->name : NULL;
 }
 
-static void trace(const FormulaReader *reader, Column *value, size_t visit, Origin *origin)
+static void trace(const FormulaReader *reader, ColumnReference *value, size_t visit, Origin *origin)
 {
     if (value->visit == visit || !analysis_spend(reader->analysis, 1))
         return;
     value->visit = visit;
-    const Target *table = value->relation ? value->relation->target : NULL;
+    const WriteTarget *table = value->relation ? value->relation->target : NULL;
     if (is_of_target(reader->target, value)) {
         if (!origin->own || strcmp(value->name, reader->column) == 0)
             origin->own = value->name;
@@ -41,7 +44,7 @@ static void trace(const FormulaReader *reader, Column *value, size_t visit, Orig
         origin->accesses |= table->index < MOST_SOURCES ? UINT64_C(1) << table->index : UINT64_MAX;
     }
     origin->reads_tables |= value->reads_tables;
-    FOR_EACH_IN (Column, source, value->sources)
+    FOR_EACH_IN (ColumnReference, source, value->sources)
         trace(reader, source, visit, origin);
 }
 
@@ -61,7 +64,7 @@ static Formula negated(Analysis *analysis, Formula test)
 }
 
 /* The constant that a column of a one-row VALUES holds. */
-static Operand listed_operand(const Column *value)
+static Operand listed_operand(const ColumnReference *value)
 {
     if (value->is_guess)
         value = value->sources.items[value->sources.count - 1];
@@ -75,14 +78,14 @@ static Operand listed_operand(const Column *value)
     return (Operand){0};
 }
 
-static bool is_offered(const Column *value)
+static bool is_offered(const ColumnReference *value)
 {
-    const Relation *relation = value->relation;
+    const ScopeRelation *relation = value->relation;
     return relation && !relation->target && !relation->inner && relation->name && value->name &&
            strcmp(relation->name, "excluded") == 0;
 }
 
-Formula formula_of_value(Analysis *analysis, const Target *target, const char *column, Column *value)
+Formula formula_of_value(Analysis *analysis, const WriteTarget *target, const char *column, ColumnReference *value)
 {
     if (is_offered(value))
         return (Formula){FORMULA_OFFERED, .column = analysis_keep_name(analysis, value->name)};
@@ -100,7 +103,7 @@ Formula formula_of_value(Analysis *analysis, const Target *target, const char *c
     return is_exact ? own : made_of(analysis, FORMULA_CALL, &own, 1);
 }
 
-const char *formula_column(Analysis *analysis, Level *level, const Target *target, Node *expression)
+const char *formula_column(Analysis *analysis, Level *level, const WriteTarget *target, Node *expression)
 {
     Node *plain = operand_strip_casts(expression);
     return node_has(plain, "ColumnRef") ? exact_column(target, expression_read(analysis, level, plain)) : NULL;
@@ -173,7 +176,7 @@ static Formula read_operator(const FormulaReader *reader, const Node *operation)
 
 static Formula read_value(const FormulaReader *reader, Node *expression)
 {
-    Column *value = expression_read(reader->analysis, reader->level, expression);
+    ColumnReference *value = expression_read(reader->analysis, reader->level, expression);
     const char *own = exact_column(reader->target, value);
     if (!own || strcmp(own, reader->column) != 0)
         column_mark(reader->analysis, value, USE_MOVED);
@@ -216,7 +219,7 @@ static Formula read_part(const FormulaReader *reader, Node *expression)
     return formula;
 }
 
-Formula formula_read(Analysis *analysis, Level *level, const Target *target, const char *column, Node *expression)
+Formula formula_read(Analysis *analysis, Level *level, const WriteTarget *target, const char *column, Node *expression)
 {
     return read_part(&(FormulaReader){analysis, level, target, column}, expression);
 }

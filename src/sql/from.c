@@ -1,5 +1,12 @@
-/* WITH, and the items of FROM. */
-#include "sql/analysis.h"
+#include "sql/from.h"
+
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/filter.h"
+#include "sql/narrowing.h"
+#include "sql/operand.h"
+#include "sql/predicate.h"
+#include "sql/query.h"
 
 enum { CTES_PER_STEP = 8 };
 
@@ -22,8 +29,10 @@ void from_read_ctes(Analysis *analysis, Level *level, const Node *with)
 {
     bool is_recursive = node_has(with, "recursive");
     FilterMark mark = filter_mark(analysis);
-    FOR_EACH_NODE (definition, is_recursive ? node_get(with, "ctes") : NULL)
-        add_cte(analysis, level, node_inside(definition));
+    if (is_recursive) {
+        FOR_EACH_NODE (definition, node_get(with, "ctes"))
+            add_cte(analysis, level, node_inside(definition));
+    }
     FOR_EACH_NODE (wrapped, node_get(with, "ctes")) {
         const Node *definition = node_inside(wrapped);
         /* Counting starts before the first table is struck off. */
@@ -49,11 +58,11 @@ static const Cte *find_cte(Analysis *analysis, const Level *level, const char *n
 }
 
 /* Names that fall on or after a star cannot be placed: each may be any of the columns from there on. */
-static void rename_columns(Analysis *analysis, Relation *relation, Node *names)
+static void rename_columns(Analysis *analysis, ScopeRelation *relation, Node *names)
 {
-    Column *rest = NULL;
+    ColumnReference *rest = NULL;
     FOR_EACH_NODE (name, names) {
-        Column *column = name_index < relation->columns.count ? relation->columns.items[name_index] : NULL;
+        ColumnReference *column = name_index < relation->columns.count ? relation->columns.items[name_index] : NULL;
         if (!rest && column && (column->is_star || column->is_unordered)) {
             rest = column_new(analysis, NULL, NULL);
             for (size_t index = name_index; index < relation->columns.count; index++)
@@ -70,12 +79,12 @@ static void rename_columns(Analysis *analysis, Relation *relation, Node *names)
     }
 }
 
-Relation *from_derive(Analysis *analysis, Level *level, Level *inner, Node *column_names)
+ScopeRelation *from_derive(Analysis *analysis, Level *level, Level *inner, Node *column_names)
 {
-    Relation *relation = relation_new(analysis, level, NULL);
+    ScopeRelation *relation = relation_new(analysis, level, NULL);
     relation->inner = inner;
     relation->is_constant = inner->is_constant;
-    FOR_EACH_IN (const Column, output, inner->outputs) {
+    FOR_EACH_IN (const ColumnReference, output, inner->outputs) {
         if (!analysis->budget)
             break;
         relation_add_column(analysis, relation, output);
@@ -84,7 +93,7 @@ Relation *from_derive(Analysis *analysis, Level *level, Level *inner, Node *colu
     return relation;
 }
 
-static void add_relation(Analysis *analysis, Relation *relation, const Node *item)
+static void add_relation(Analysis *analysis, ScopeRelation *relation, const Node *item)
 {
     const Node *alias = node_get(item, "alias");
     if (alias)
@@ -96,21 +105,21 @@ static void add_relation(Analysis *analysis, Relation *relation, const Node *ite
 }
 
 /* Any name may be one of its columns, computed from whatever `arguments` names. */
-static Relation *opaque_relation(Analysis *analysis, Level *level, Node *arguments)
+static ScopeRelation *opaque_relation(Analysis *analysis, Level *level, Node *arguments)
 {
-    Relation *relation = relation_new(analysis, level, NULL);
-    Column *star = relation_add_column(analysis, relation, NULL);
+    ScopeRelation *relation = relation_new(analysis, level, NULL);
+    ColumnReference *star = relation_add_column(analysis, relation, NULL);
     star->is_star = true;
     expression_collect(analysis, level, arguments, star);
     return relation;
 }
 
-static Relation *read_named(Analysis *analysis, Level *level, const Node *range_var)
+static ScopeRelation *read_named(Analysis *analysis, Level *level, const Node *range_var)
 {
     const char *name = node_string(range_var, "relname");
     bool may_be_cte = analysis->has_counted_mentions && !node_has(range_var, "schemaname");
     const Cte *cte = may_be_cte ? find_cte(analysis, level, name) : NULL;
-    Relation *relation = NULL;
+    ScopeRelation *relation = NULL;
     if (cte) {
         relation = cte->level ? from_derive(analysis, level, cte->level, cte->column_names)
                               : opaque_relation(analysis, level, NULL);
@@ -153,7 +162,7 @@ static List unnested_arrays(Analysis *analysis, const Node *item)
 }
 
 /* An array of a composite type gives several columns, so more names than arrays cannot be placed. */
-static Relation *read_unnest(Analysis *analysis, Level *level, const Node *item)
+static ScopeRelation *read_unnest(Analysis *analysis, Level *level, const Node *item)
 {
     List arrays = unnested_arrays(analysis, item);
     const Node *alias = node_get(item, "alias");
@@ -165,7 +174,7 @@ static Relation *read_unnest(Analysis *analysis, Level *level, const Node *item)
     rows->origin = relation_new(analysis, level, "unnest");
     rows->origin->is_constant = rows->is_list = true;
     FOR_EACH_IN (Node, array, arrays) {
-        Column *column = relation_add_column(analysis, rows->origin, NULL);
+        ColumnReference *column = relation_add_column(analysis, rows->origin, NULL);
         column->name = alias && arrays.count == 1 ? node_string(alias, "aliasname") : "unnest";
         expression_collect(analysis, level, array, column);
         column->is_listed = true;
@@ -182,7 +191,7 @@ static Relation *read_unnest(Analysis *analysis, Level *level, const Node *item)
 
 static void read_function(Analysis *analysis, Level *level, Node *item)
 {
-    Relation *relation = read_unnest(analysis, level, item);
+    ScopeRelation *relation = read_unnest(analysis, level, item);
     if (!relation) {
         const Node *call = node_inside(json_array_get(node_items(json_array_get(node_get(item, "functions"), 0)), 0));
         relation = opaque_relation(analysis, level, item);
@@ -204,8 +213,8 @@ static void read_join_condition(Analysis *analysis, Level *level, const Node *jo
     level->first_visible = first_visible;
 
     FOR_EACH_NODE (name, node_get(join, "usingClause")) {
-        Column *left = columns_find(analysis, level, first, middle, node_word(name));
-        Column *right = columns_find(analysis, level, middle, level->relations.count, node_word(name));
+        ColumnReference *left = columns_find(analysis, level, first, middle, node_word(name));
+        ColumnReference *right = columns_find(analysis, level, middle, level->relations.count, node_word(name));
         if (!left || !right)
             continue;
         column_mark(analysis, left, USE_TESTED);
@@ -231,7 +240,7 @@ static void read_join(Analysis *analysis, Level *level, const Node *join)
     const Node *alias = node_get(join, node_has(join, "alias") ? "alias" : "join_using_alias");
     bool renames = node_has(alias, "colnames");
     for (size_t index = first; index < level->relations.count && analysis->budget; index++) {
-        Relation *relation = level->relations.items[index];
+        ScopeRelation *relation = level->relations.items[index];
         relation->is_nullable |= index < middle ? nulls_left : nulls_right;
         relation->is_merged |= merges;
         if (alias)

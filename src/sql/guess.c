@@ -1,7 +1,5 @@
 #include "sql/guess.h"
 
-#include "sql/encoding.h"
-
 #include <ctype.h>
 
 /* Past these, a statement counts as naming every column; and further reads and functions go unnoticed. */

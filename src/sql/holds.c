@@ -1,11 +1,13 @@
-/* What the condition of a write says of the values that its rows hold: `version = 3` is a compare-and-set, and
- * `pos < 20` a high-water mark. */
-#include "sql/analysis.h"
+#include "sql/holds.h"
+
+#include "sql/expression.h"
+#include "sql/formula.h"
+#include "sql/operand.h"
 
 typedef struct {
     Analysis *analysis;
     Level *level;
-    const Target *target;
+    const WriteTarget *target;
     List *holds;
 } HoldReader;
 
@@ -23,8 +25,10 @@ static const char *column_in(const HoldReader *reader, Node *expression)
 static void add_hold(const HoldReader *reader, Node *side, Holding holding, Node *bound)
 {
     const Node *fields = node_get(node_get(side, "RowExpr"), "args");
-    FOR_EACH_NODE (field, holding == HELD_EQUAL ? (Node *)fields : NULL)
-        add_hold(reader, field, holding, json_array_get(node_get(node_get(bound, "RowExpr"), "args"), field_index));
+    if (holding == HELD_EQUAL) {
+        FOR_EACH_NODE (field, (Node *)fields)
+            add_hold(reader, field, holding, json_array_get(node_get(node_get(bound, "RowExpr"), "args"), field_index));
+    }
     Hold hold = {column_in(reader, side), holding, bound};
     const char *other = column_in(reader, bound);
     bool is_joined = reader->level->relations.count > 1;
@@ -101,7 +105,7 @@ static void read_test(const HoldReader *reader, Node *test)
     }
 }
 
-void holds_read(Analysis *analysis, Level *level, Target *target, Node *condition)
+void holds_read(Analysis *analysis, Level *level, WriteTarget *target, Node *condition)
 {
     read_test(&(HoldReader){analysis, level, target, &target->holds}, condition);
 }

@@ -1,48 +1,47 @@
-/* Carries what is known of some columns' values along equalities, out of subqueries and into them, to the tables. */
-#include "sql/analysis.h"
+#include "sql/narrowing.h"
 
 Tuples *tuples_new(Analysis *analysis, size_t width, size_t height)
 {
     Tuples *tuples = ARENA_NEW(&analysis->arena, Tuples, 1);
     tuples->width = width;
     tuples->height = analysis_spend(analysis, 1 + width * height) ? height : 0;
-    tuples->columns = ARENA_NEW(&analysis->arena, Column *, width);
+    tuples->columns = ARENA_NEW(&analysis->arena, ColumnReference *, width);
     tuples->operands = ARENA_NEW(&analysis->arena, Operand, width * tuples->height);
     return tuples;
 }
 
 /* Steps round a ring; NULL after its last member. */
-static Column *next_same(Analysis *analysis, const Column *start, const Column *member)
+static ColumnReference *next_same(Analysis *analysis, const ColumnReference *start, const ColumnReference *member)
 {
     return member->same != start && analysis_spend(analysis, 1) ? member->same : NULL;
 }
 
-static bool are_same(Analysis *analysis, const Column *left, const Column *right)
+static bool are_same(Analysis *analysis, const ColumnReference *left, const ColumnReference *right)
 {
-    for (const Column *member = left; member; member = next_same(analysis, left, member))
+    for (const ColumnReference *member = left; member; member = next_same(analysis, left, member))
         if (member == right)
             return true;
     return false;
 }
 
-static void make_same(Analysis *analysis, Column *left, Column *right)
+static void make_same(Analysis *analysis, ColumnReference *left, ColumnReference *right)
 {
     if (are_same(analysis, left, right) || !analysis->budget)
         return;
-    Column *after_left = left->same;
+    ColumnReference *after_left = left->same;
     left->same = right->same;
     right->same = after_left;
 }
 
 /* Of a guess's candidates only one exists, so it does no harm to call them equal. But the column that an outer join
  * merges exists on both sides, and is not the nullable side's. */
-static Column *own_source(Analysis *analysis, const Level *level, const Column *value)
+static ColumnReference *own_source(Analysis *analysis, const Level *level, const ColumnReference *value)
 {
-    Column *first = NULL;
+    ColumnReference *first = NULL;
     if (!value->is_exact || value->is_star || !analysis_spend(analysis, value->sources.count))
         return NULL;
-    FOR_EACH_IN (Column, source, value->sources) {
-        Column *own = narrowing_own_column(analysis, level, source);
+    FOR_EACH_IN (ColumnReference, source, value->sources) {
+        ColumnReference *own = narrowing_own_column(analysis, level, source);
         if (own && value->is_guess && own->relation->is_merged && own->relation->is_nullable)
             continue;
         if (own && first)
@@ -52,7 +51,7 @@ static Column *own_source(Analysis *analysis, const Level *level, const Column *
     return first;
 }
 
-Column *narrowing_own_column(Analysis *analysis, const Level *level, Column *value)
+ColumnReference *narrowing_own_column(Analysis *analysis, const Level *level, ColumnReference *value)
 {
     if (!value->relation)
         return own_source(analysis, level, value);
@@ -60,7 +59,7 @@ Column *narrowing_own_column(Analysis *analysis, const Level *level, Column *val
     return value->relation->level == level && !value->is_star && !is_renamed ? value : NULL;
 }
 
-void narrowing_equate(Analysis *analysis, Level *level, Column *left, Column *right, bool has_cast)
+void narrowing_equate(Analysis *analysis, Level *level, ColumnReference *left, ColumnReference *right, bool has_cast)
 {
     Equality equality = {left, right, has_cast, narrowing_own_column(analysis, level, left),
                          narrowing_own_column(analysis, level, right)};
@@ -75,10 +74,10 @@ void narrowing_equate(Analysis *analysis, Level *level, Column *left, Column *ri
 /* Some of a Tuples' positions, each with the column that it is to stand for. */
 typedef struct {
     size_t position;
-    Column *column;
+    ColumnReference *column;
 } Pick;
 
-static void add_pick(Analysis *analysis, List *picks, size_t position, Column *column)
+static void add_pick(Analysis *analysis, List *picks, size_t position, ColumnReference *column)
 {
     Pick pick = {position, column};
     list_add(analysis, picks, arena_copy(&analysis->arena, &pick, sizeof pick));
@@ -98,8 +97,8 @@ static Tuples *project(Analysis *analysis, const Tuples *tuples, const List *pic
 
 static void pick_shown(Analysis *analysis, const Tuples *tuples, const List *columns, List *picks)
 {
-    FOR_EACH_IN (Column, column, *columns) {
-        const Column *shown = own_source(analysis, column->relation->inner, column);
+    FOR_EACH_IN (ColumnReference, column, *columns) {
+        const ColumnReference *shown = own_source(analysis, column->relation->inner, column);
         size_t position = shown ? 0 : tuples->width;
         while (position < tuples->width && !are_same(analysis, shown, tuples->columns[position]))
             position++;
@@ -110,7 +109,7 @@ static void pick_shown(Analysis *analysis, const Tuples *tuples, const List *col
     }
 }
 
-void narrowing_import(Analysis *analysis, Relation *relation)
+void narrowing_import(Analysis *analysis, ScopeRelation *relation)
 {
     /* RETURNING shows values that the statement's tests did not see. */
     if (!relation->inner || relation->inner->is_write)
@@ -139,7 +138,7 @@ static size_t count_known(const Tuples *tuples, size_t position)
     return count;
 }
 
-static void narrow_table(Analysis *analysis, Target *target, const Tuples *tuples, const List *picks)
+static void narrow_table(Analysis *analysis, WriteTarget *target, const Tuples *tuples, const List *picks)
 {
     List known = {0};
     FOR_EACH_IN (Pick, pick, *picks) {
@@ -161,7 +160,7 @@ static void narrow_table(Analysis *analysis, Target *target, const Tuples *tuple
 
 static void spread(Analysis *analysis, const Level *level, const Tuples *tuples);
 
-static void narrow_relation(Analysis *analysis, Relation *relation, const Tuples *tuples, const List *picks)
+static void narrow_relation(Analysis *analysis, ScopeRelation *relation, const Tuples *tuples, const List *picks)
 {
     const Level *inner = relation->inner;
     if (relation->target) {
@@ -172,7 +171,7 @@ static void narrow_relation(Analysis *analysis, Relation *relation, const Tuples
                    !inner->is_write && !relation->is_constant;
     List passed = {0};
     FOR_EACH_IN (const Pick, pick, *picks) {
-        Column *shown = is_open ? own_source(analysis, inner, pick->column) : NULL;
+        ColumnReference *shown = is_open ? own_source(analysis, inner, pick->column) : NULL;
         if (shown)
             add_pick(analysis, &passed, pick->position, shown);
     }
@@ -182,11 +181,11 @@ static void narrow_relation(Analysis *analysis, Relation *relation, const Tuples
 }
 
 /* For each position, one column of the relation that is equal to it. */
-static List pick_columns(Analysis *analysis, const Tuples *tuples, const Relation *relation)
+static List pick_columns(Analysis *analysis, const Tuples *tuples, const ScopeRelation *relation)
 {
     List picks = {0};
     for (size_t position = 0; position < tuples->width && analysis_spend(analysis, 1); position++) {
-        Column *start = tuples->columns[position], *member = start;
+        ColumnReference *start = tuples->columns[position], *member = start;
         while (member && member->relation != relation)
             member = next_same(analysis, start, member);
         if (member)
@@ -199,9 +198,9 @@ static void spread(Analysis *analysis, const Level *level, const Tuples *tuples)
 {
     size_t visit = ++analysis->visit;
     for (size_t position = 0; position < tuples->width; position++) {
-        Column *start = tuples->columns[position];
-        for (Column *member = start; member && analysis->budget; member = next_same(analysis, start, member)) {
-            Relation *relation = member->relation;
+        ColumnReference *start = tuples->columns[position];
+        for (ColumnReference *member = start; member && analysis->budget; member = next_same(analysis, start, member)) {
+            ScopeRelation *relation = member->relation;
             bool is_spared = relation == tuples->origin || (level->narrowed && relation != level->narrowed);
             if (is_spared || (tuples->width > 1 && relation->visit == visit))
                 continue;
@@ -220,11 +219,11 @@ static void spread(Analysis *analysis, const Level *level, const Tuples *tuples)
 static bool has_untold_joins(const Level *level)
 {
     size_t constant = 0;
-    FOR_EACH_IN (const Relation, relation, level->relations)
+    FOR_EACH_IN (const ScopeRelation, relation, level->relations)
         constant += relation->is_constant;
     bool is_untold = constant > 1 || level->relations.count - constant > 1;
     FOR_EACH_IN (const Equality, equality, level->equalities) {
-        const Column *left = equality->left, *right = equality->right;
+        const ColumnReference *left = equality->left, *right = equality->right;
         is_untold |= left->is_listed == right->is_listed || left->relation->is_constant == right->relation->is_constant;
         is_untold |= left->same->same != left;
     }
@@ -233,7 +232,7 @@ static bool has_untold_joins(const Level *level)
 
 void narrowing_solve(Analysis *analysis, Level *level)
 {
-    FOR_EACH_IN (Relation, relation, level->relations)
+    FOR_EACH_IN (ScopeRelation, relation, level->relations)
         narrowing_import(analysis, relation);
     level->has_residual |= has_untold_joins(level);
     level->is_solved = true;

@@ -1,5 +1,4 @@
-/* From an expression back to the slot that holds its value. */
-#include "sql/analysis.h"
+#include "sql/operand.h"
 
 Node *operand_strip_casts(Node *expression)
 {

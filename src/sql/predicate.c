@@ -1,5 +1,10 @@
-/* The parts of a condition that pin columns to constants or to each other. */
-#include "sql/analysis.h"
+#include "sql/predicate.h"
+
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/from.h"
+#include "sql/narrowing.h"
+#include "sql/operand.h"
 
 typedef struct {
     Analysis *analysis;
@@ -12,8 +17,8 @@ typedef struct {
 /* One side of a comparison. */
 typedef struct {
     Operand operand;
-    Column *value; /* NULL for a constant */
-    Column *own;   /* the level's column that it is, if any */
+    ColumnReference *value; /* NULL for a constant */
+    ColumnReference *own;   /* the level's column that it is, if any */
     bool has_cast;
     Level *subquery;
 } Side;
@@ -35,7 +40,7 @@ static Side read_side(Reader *reader, Node *expression)
     column_mark(analysis, side.value, USE_TESTED);
     while (expression_is_cast_to_text(expression))
         expression = node_get(node_inside(expression), "arg");
-    Column *own = narrowing_own_column(analysis, reader->level, side.value);
+    ColumnReference *own = narrowing_own_column(analysis, reader->level, side.value);
     if (own && (expression == plain || own->relation->is_constant))
         side.own = own;
     /* `id::text = '01'` pins the id at 1 if it matches anything, but it does not. */
@@ -68,7 +73,7 @@ static void add_tuples(Reader *reader, Tuples *tuples)
     reader->has_residual |= !is_useful;
 }
 
-static void add_one(Reader *reader, Column *column, Operand operand, bool is_list)
+static void add_one(Reader *reader, ColumnReference *column, Operand operand, bool is_list)
 {
     Tuples *tuples = tuples_new(reader->analysis, 1, 1);
     tuples->columns[0] = column;
@@ -79,11 +84,11 @@ static void add_one(Reader *reader, Column *column, Operand operand, bool is_lis
 }
 
 /* id IN (SELECT id FROM the_same_table WHERE ...) picks rows that pass the subquery's tests, if id is unique. */
-static void inherit_conditions(Analysis *analysis, const Column *column, const Level *inner)
+static void inherit_conditions(Analysis *analysis, const ColumnReference *column, const Level *inner)
 {
-    Target *target = column->relation->target;
-    const Column *shown = narrowing_own_column(analysis, inner, inner->outputs.items[0]);
-    const Target *source = shown ? shown->relation->target : NULL;
+    WriteTarget *target = column->relation->target;
+    const ColumnReference *shown = narrowing_own_column(analysis, inner, inner->outputs.items[0]);
+    const WriteTarget *source = shown ? shown->relation->target : NULL;
     if (!target || !source || inner->is_grouped || strcmp(shown->name, column->name) != 0 ||
         source->access.table.name != target->access.table.name ||
         source->access.table.schema != target->access.table.schema)
@@ -108,10 +113,10 @@ static void match_subquery(Reader *reader, const Side *sides, size_t count, Leve
         reader->has_residual = true;
         return;
     }
-    Relation *relation = from_derive(analysis, reader->level, inner, NULL);
+    ScopeRelation *relation = from_derive(analysis, reader->level, inner, NULL);
     relation->is_constant = true; /* it is no table of this level, and takes no conditions */
     reader->has_residual |= !inner->is_constant;
-    FOR_EACH_IN (Column, column, relation->columns) {
+    FOR_EACH_IN (ColumnReference, column, relation->columns) {
         if (sides[column_index].own && !column->is_star)
             narrowing_equate(analysis, reader->level, sides[column_index].own, column, true);
         else
@@ -215,7 +220,7 @@ static bool read_in_subquery(Reader *reader, const Node *sub_link)
         return false;
     Node *left = node_get(sub_link, "testexpr");
     const Side *sides = read_sides(reader, left);
-    Column *value = column_new(reader->analysis, NULL, NULL);
+    ColumnReference *value = column_new(reader->analysis, NULL, NULL);
     Level *inner = expression_read_subquery(reader->analysis, reader->level, sub_link, value);
     column_mark(reader->analysis, value, USE_TESTED);
     match_subquery(reader, sides, count_fields(left), inner);
@@ -223,7 +228,7 @@ static bool read_in_subquery(Reader *reader, const Node *sub_link)
 }
 
 /* The test on this one column in an arm of an OR. Lists cannot be paired with other columns. */
-static const Tuples *find_test(Analysis *analysis, const List *arm, const Column *column, bool takes_lists)
+static const Tuples *find_test(Analysis *analysis, const List *arm, const ColumnReference *column, bool takes_lists)
 {
     if (!analysis_spend(analysis, arm->count))
         return NULL;
@@ -258,7 +263,7 @@ static void unite_arms(Reader *reader, const List *arms, size_t count)
     Buffer operands = {0};
     FOR_EACH (arm, arms, count) {
         reader->has_residual |= arm->count != columns.count;
-        FOR_EACH_IN (const Column, column, columns) {
+        FOR_EACH_IN (const ColumnReference, column, columns) {
             const Tuples *test = find_test(analysis, arm, column, takes_lists);
             if (test)
                 buffer_append(&operands, test->operands, test->height * sizeof(Operand));
@@ -266,7 +271,7 @@ static void unite_arms(Reader *reader, const List *arms, size_t count)
     }
     size_t height = columns.count && !operands.failed ? BUFFER_COUNT(&operands, Operand) / columns.count : 0;
     Tuples *tuples = tuples_new(analysis, columns.count, height);
-    FOR_EACH_IN (Column, column, columns)
+    FOR_EACH_IN (ColumnReference, column, columns)
         tuples->columns[column_index] = column;
     tuples->is_list = true;
     if (tuples->height && operands.data)

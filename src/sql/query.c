@@ -1,5 +1,13 @@
-/* SELECT, VALUES and set operations. */
-#include "sql/analysis.h"
+#include "sql/query.h"
+
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/filter.h"
+#include "sql/from.h"
+#include "sql/narrowing.h"
+#include "sql/operand.h"
+#include "sql/predicate.h"
+#include "sql/write.h"
 
 /* Joining the rows of a UNION's sides copies them at each step of a chain. */
 enum { MOST_UNITED_ROWS = 128 };
@@ -57,12 +65,13 @@ static const char *implicit_name(Node *expression)
     return node_name_part(node_get(node, node_has(node, "funcname") ? "funcname" : "fields"), 0);
 }
 
-static Column *read_output(Analysis *analysis, Level *level, Node *expression)
+static ColumnReference *read_output(Analysis *analysis, Level *level, Node *expression)
 {
     Node *plain = operand_strip_casts(expression);
-    Column *value = expression_read(analysis, level, plain);
+    ColumnReference *value = expression_read(analysis, level, plain);
     bool is_constant = value->relation && value->relation->is_constant;
-    Column *output = column_from(analysis, value, node_has(plain, "ColumnRef") && (plain == expression || is_constant));
+    ColumnReference *output =
+        column_from(analysis, value, node_has(plain, "ColumnRef") && (plain == expression || is_constant));
     output->is_text_of_source = node_has(plain, "ColumnRef") && !value->is_star &&
                                 expression_is_cast_to_text(expression) &&
                                 node_get(node_inside(expression), "arg") == plain;
@@ -80,7 +89,7 @@ void query_read_outputs(Analysis *analysis, Level *level, Node *targets)
             columns_expand(analysis, level, node_inside(expression), &level->outputs);
             continue;
         }
-        Column *output = read_output(analysis, level, expression);
+        ColumnReference *output = read_output(analysis, level, expression);
         if (!output->is_star)
             output->name = node_has(target, "name") ? node_string(target, "name") : implicit_name(expression);
         list_add(analysis, &level->outputs, output);
@@ -89,7 +98,7 @@ void query_read_outputs(Analysis *analysis, Level *level, Node *targets)
 
 static bool has_star(const Level *level)
 {
-    FOR_EACH_IN (Column, output, level->outputs)
+    FOR_EACH_IN (ColumnReference, output, level->outputs)
         if (output->is_star)
             return true;
     return false;
@@ -146,13 +155,13 @@ static void read_set_operation(Analysis *analysis, Level *level, const Node *sel
     left->used_as = right->used_as = relation_new(analysis, level, NULL);
     level->is_grouped = true;
     level->has_residual = !node_is(select, "op", "SETOP_UNION");
-    Column *whole_right = column_new(analysis, NULL, NULL);
+    ColumnReference *whole_right = column_new(analysis, NULL, NULL);
     whole_right->sources = right->outputs;
     bool is_aligned = left->outputs.count == right->outputs.count;
-    FOR_EACH_IN (Column, first, left->outputs) {
+    FOR_EACH_IN (ColumnReference, first, left->outputs) {
         if (!analysis->budget)
             return;
-        Column *output = column_from(analysis, first, false);
+        ColumnReference *output = column_from(analysis, first, false);
         list_add(analysis, &output->sources, is_aligned ? right->outputs.items[first_index] : whole_right);
         list_add(analysis, &level->outputs, output);
     }
@@ -176,7 +185,7 @@ static void read_locking_clause(Analysis *analysis, Level *level, const Node *cl
     level->is_fenced = true;
     /* A second run of FOR UPDATE SKIP LOCKED LIMIT 1 could lock another row. */
     analysis->unrepeatables += level->is_limited || !node_is(clause, "waitPolicy", "LockWaitBlock");
-    FOR_EACH_IN (Relation, relation, level->relations) {
+    FOR_EACH_IN (ScopeRelation, relation, level->relations) {
         if (!analysis_spend(analysis, 1 + json_array_size(names)))
             return;
         bool is_reached = !names;
@@ -215,7 +224,7 @@ static void read_plain_select(Analysis *analysis, Level *level, const Node *sele
         level->has_plain_groups &= !node_has(group, "GroupingSet");
     level->is_fenced |= distinct != NULL;
     level->has_residual |= having || json_object_size(json_array_get(distinct, 0));
-    Relation *only = level->relations.count == 1 ? level->relations.items[0] : NULL;
+    ScopeRelation *only = level->relations.count == 1 ? level->relations.items[0] : NULL;
     if (!from)
         list_selected_row(analysis, level, node_get(select, "targetList"));
     level->is_constant =
@@ -233,10 +242,10 @@ static bool states_limit(const Node *expression)
 static void read_order(Analysis *analysis, Level *level, const Node *sort_by)
 {
     Node *key = node_get(sort_by, "node");
-    const Column *column = NULL;
+    const ColumnReference *column = NULL;
     if (node_has(key, "ColumnRef"))
         column = narrowing_own_column(analysis, level, expression_read(analysis, level, key));
-    FOR_EACH_IN (Relation, relation, level->relations) {
+    FOR_EACH_IN (ScopeRelation, relation, level->relations) {
         if (!relation->target)
             continue;
         Access *access = &relation->target->access;

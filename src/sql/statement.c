@@ -42,9 +42,9 @@ typedef struct {
     bool (*visit)(Text word, void *context);
     void *context;
     Buffer value, mask;
-} Search;
+} WordScan;
 
-static bool visit_word(const Search *search, Text word, const char *masked)
+static bool visit_word(const WordScan *search, Text word, const char *masked)
 {
     char name[LONGEST_NAME];
     size_t length = 0;
@@ -56,7 +56,7 @@ static bool visit_word(const Search *search, Text word, const char *masked)
     return length && search->visit((Text){name, length}, search->context);
 }
 
-static bool search_code(const Search *search, Text text, Text masked, size_t at, size_t end)
+static bool search_code(const WordScan *search, Text text, Text masked, size_t at, size_t end)
 {
     masked.length = end;
     while (at < end) {
@@ -70,7 +70,7 @@ static bool search_code(const Search *search, Text text, Text masked, size_t at,
 }
 
 /* In a string, double quotes and dollar signs may be anything, so the words between them count too. */
-static bool search_string(Search *search, Text text)
+static bool search_string(WordScan *search, Text text)
 {
     Text masked = encoding_mask(search->statement->dialect.encoding, text, &search->mask);
     if (search_code(search, text, masked, 0, masked.length))
@@ -87,7 +87,7 @@ static bool search_string(Search *search, Text text)
     return false;
 }
 
-static bool search_constant(Search *search, Token token)
+static bool search_constant(WordScan *search, Token token)
 {
     Constant constant = {(uint32_t)token.start, (uint32_t)(token.end - token.start), token.constant};
     Text value;
@@ -99,7 +99,7 @@ static bool search_constant(Search *search, Token token)
 bool statement_find_word(const Statement *statement, bool looks_in_strings, bool (*visit)(Text word, void *context),
                          void *context)
 {
-    Search search = {.statement = statement, .visit = visit, .context = context};
+    WordScan search = {.statement = statement, .visit = visit, .context = context};
     Buffer mask = {0};
     Text text = statement->text, masked = encoding_mask(statement->dialect.encoding, text, &mask);
     Lexer lexer = {.text = masked, .has_backslash_escapes = statement->dialect.has_backslash_escapes};

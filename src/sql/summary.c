@@ -1,5 +1,6 @@
-/* Boils the working model down to the facts that a shape keeps. */
-#include "sql/analysis.h"
+#include "sql/summary.h"
+
+#include "sql/columns.h"
 
 static void *keep(Analysis *analysis, const void *items, size_t size)
 {
@@ -32,7 +33,7 @@ static void keep_condition(Analysis *analysis, Condition *condition)
 }
 
 /* What the levels that read a table's rows, from its own outwards, do to them. */
-static void apply_levels(Analysis *analysis, Access *access, const Relation *relation)
+static void apply_levels(Analysis *analysis, Access *access, const ScopeRelation *relation)
 {
     bool is_lockable = true, is_plain = true, is_written = false;
     for (; relation && analysis_spend(analysis, 1); relation = relation->level->used_as) {
@@ -59,7 +60,7 @@ static void apply_levels(Analysis *analysis, Access *access, const Relation *rel
     }
 }
 
-static Access keep_access(Analysis *analysis, const Target *target)
+static Access keep_access(Analysis *analysis, const WriteTarget *target)
 {
     Access access = target->access;
     apply_levels(analysis, &access, target->relation);
@@ -77,15 +78,15 @@ static Access keep_access(Analysis *analysis, const Target *target)
     access.compared = keep_names(analysis, &compared, false);
     access.conflict_columns = keep_names(analysis, &target->conflict_columns, false);
     ColumnSet *sets[USE_COUNT] = {&access.returned, &access.tested, &access.moved};
-    for (Use use = 0; use < USE_COUNT; use++)
+    for (ColumnUse use = 0; use < USE_COUNT; use++)
         *sets[use] = keep_names(analysis, &target->uses[use], target->uses_all[use]);
     return access;
 }
 
 /* Adds the table columns that a value is exactly. Rows from two readings of one CTE would be taken for one row. */
-static void trace(Analysis *analysis, const Column *value, ColumnSource *source)
+static void trace(Analysis *analysis, const ColumnReference *value, ColumnSource *source)
 {
-    const Relation *relation = value->relation;
+    const ScopeRelation *relation = value->relation;
     if (relation && relation->inner && (relation->inner->is_grouped || relation->inner->is_shared))
         return;
     if (relation && relation->target && !value->sources.count) {
@@ -93,12 +94,12 @@ static void trace(Analysis *analysis, const Column *value, ColumnSource *source)
         if (relation->target->index < MOST_SOURCES && (!source->accesses || source->column == name))
             *source = (ColumnSource){source->accesses | 1ULL << relation->target->index, name};
     } else if (value->is_exact && analysis_spend(analysis, value->sources.count)) {
-        FOR_EACH_IN (const Column, part, value->sources)
+        FOR_EACH_IN (const ColumnReference, part, value->sources)
             trace(analysis, part, source);
     }
 }
 
-static Output read_output(Analysis *analysis, const Level *level, const Column *value)
+static Output read_output(Analysis *analysis, const Level *level, const ColumnReference *value)
 {
     Output output = {0};
     if (value->is_unordered || value->may_be_many)
@@ -119,7 +120,7 @@ static void keep_outputs(Analysis *analysis, const Level *result)
     Output *outputs = ARENA_NEW(&analysis->arena, Output, result->outputs.count);
     size_t count = 0;
     bool shows_columns = false;
-    FOR_EACH_IN (Column, value, result->outputs) {
+    FOR_EACH_IN (ColumnReference, value, result->outputs) {
         column_mark(analysis, value, USE_RETURNED);
         Output output = read_output(analysis, result, value);
         shows_columns |= output.source.accesses || (value->is_unordered && analysis->targets.count);
@@ -156,7 +157,7 @@ void summary_write(Analysis *analysis)
     facts->is_repeatable = analysis->root && !analysis->unrepeatables && !analysis->function_calls;
     facts->access_count = analysis->targets.count;
     facts->accesses = facts->access_count ? ARENA_NEW(analysis->kept, Access, facts->access_count) : NULL;
-    FOR_EACH_IN (const Target, target, analysis->targets)
+    FOR_EACH_IN (const WriteTarget, target, analysis->targets)
         facts->accesses[target_index] = keep_access(analysis, target);
     facts->settings = keep_items(analysis, &analysis->settings, sizeof(SettingChange), &facts->setting_count);
     facts->advisory_locks =

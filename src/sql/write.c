@@ -1,16 +1,25 @@
-/* INSERT, UPDATE, DELETE and MERGE. The target is the first relation of its level. */
-#include "sql/analysis.h"
+#include "sql/write.h"
 
-static Target *new_target(Analysis *analysis, Level *level, const Node *statement)
+#include "sql/assignment.h"
+#include "sql/columns.h"
+#include "sql/expression.h"
+#include "sql/filter.h"
+#include "sql/from.h"
+#include "sql/holds.h"
+#include "sql/narrowing.h"
+#include "sql/predicate.h"
+#include "sql/query.h"
+
+static WriteTarget *new_target(Analysis *analysis, Level *level, const Node *statement)
 {
-    Target *target = target_new(analysis, level, node_get(statement, "relation"));
+    WriteTarget *target = target_new(analysis, level, node_get(statement, "relation"));
     target->access.is_main = !level->outer;
     return target;
 }
 
-static Target *add_target(Analysis *analysis, Level *level, const Node *statement)
+static WriteTarget *add_target(Analysis *analysis, Level *level, const Node *statement)
 {
-    Target *target = new_target(analysis, level, statement);
+    WriteTarget *target = new_target(analysis, level, statement);
     list_add(analysis, &level->relations, target->relation);
     return target;
 }
@@ -22,7 +31,7 @@ static void read_returning(Analysis *analysis, Level *level, const Node *stateme
     query_read_outputs(analysis, level, clause ? node_get(clause, "exprs") : node_get(statement, "returningList"));
 }
 
-static void read_search(Analysis *analysis, Target *target, const Node *statement, const char *field,
+static void read_search(Analysis *analysis, WriteTarget *target, const Node *statement, const char *field,
                         const char *keyword)
 {
     Level *level = target->relation->level;
@@ -39,7 +48,7 @@ static void read_search(Analysis *analysis, Target *target, const Node *statemen
 
 void write_read_update(Analysis *analysis, Level *level, const Node *update)
 {
-    Target *target = add_target(analysis, level, update);
+    WriteTarget *target = add_target(analysis, level, update);
     target->access.updates = true;
     read_search(analysis, target, update, "fromClause", "from ");
     holds_read(analysis, level, target, node_get(update, "whereClause"));
@@ -49,7 +58,7 @@ void write_read_update(Analysis *analysis, Level *level, const Node *update)
 
 void write_read_delete(Analysis *analysis, Level *level, const Node *delete)
 {
-    Target *target = add_target(analysis, level, delete);
+    WriteTarget *target = add_target(analysis, level, delete);
     target->access.deletes = true;
     read_search(analysis, target, delete, "usingClause", "using ");
     read_returning(analysis, level, delete);
@@ -57,19 +66,19 @@ void write_read_delete(Analysis *analysis, Level *level, const Node *delete)
 
 /* The rows that an INSERT's source gives, as a relation whose columns have the names of those that they go into. NULL
  * if a `*` hides which goes where. */
-static Relation *read_source(Analysis *analysis, Level *level, const Node *insert)
+static ScopeRelation *read_source(Analysis *analysis, Level *level, const Node *insert)
 {
     if (!node_has(insert, "selectStmt"))
         return NULL;
     Level *inner = query_read(analysis, level, node_get(insert, "selectStmt"), false);
-    Relation *source = from_derive(analysis, level, inner, NULL);
-    FOR_EACH_IN (Column, column, source->columns)
+    ScopeRelation *source = from_derive(analysis, level, inner, NULL);
+    FOR_EACH_IN (ColumnReference, column, source->columns)
         column_mark(analysis, column, USE_MOVED);
     const Node *names = node_get(insert, "cols");
     if (node_is(insert, "override", "OVERRIDING_USER_VALUE") ||
         (names && json_array_size(names) != source->columns.count))
         return NULL;
-    FOR_EACH_IN (Column, column, source->columns) {
+    FOR_EACH_IN (ColumnReference, column, source->columns) {
         const Node *name = node_inside(json_array_get(names, column_index));
         if (column->is_star || column->is_unordered)
             return NULL;
@@ -80,7 +89,7 @@ static Relation *read_source(Analysis *analysis, Level *level, const Node *inser
     return source;
 }
 
-static void write_offered(Analysis *analysis, Access *access, const Relation *source, Node *names)
+static void write_offered(Analysis *analysis, Access *access, const ScopeRelation *source, Node *names)
 {
     Condition *offered = &access->offered;
     offered->width = json_array_size(names);
@@ -92,7 +101,7 @@ static void write_offered(Analysis *analysis, Access *access, const Relation *so
     const Tuples *rows = source->level->tuples.items[0];
     const Tuples *placed = tuples_new(analysis, source->columns.count, rows->height);
     size_t position = 0; /* its columns are in the source's order */
-    FOR_EACH_IN (const Column, column, source->columns) {
+    FOR_EACH_IN (const ColumnReference, column, source->columns) {
         if (position == rows->width || rows->columns[position] != column)
             continue;
         for (size_t row = 0; row < placed->height; row++)
@@ -102,7 +111,7 @@ static void write_offered(Analysis *analysis, Access *access, const Relation *so
     *offered = (Condition){placed->width, placed->height, offered->columns, placed->operands, NULL};
 }
 
-static void read_conflict_target(Analysis *analysis, Target *target, Relation *source, const Node *infer)
+static void read_conflict_target(Analysis *analysis, WriteTarget *target, ScopeRelation *source, const Node *infer)
 {
     Level *level = target->relation->level;
     target->access.conflict_constraint = analysis_keep_name(analysis, node_string(infer, "conname"));
@@ -110,8 +119,8 @@ static void read_conflict_target(Analysis *analysis, Target *target, Relation *s
     FOR_EACH_NODE (element, node_get(infer, "indexElems")) {
         const char *name = node_string(node_inside(element), "name");
         analysis_add_name(analysis, &target->conflict_columns, name);
-        Column *offered = source && name ? relation_column(analysis, source, name) : NULL;
-        Column *held = offered ? relation_column(analysis, target->relation, name) : NULL;
+        ColumnReference *offered = source && name ? relation_column(analysis, source, name) : NULL;
+        ColumnReference *held = offered ? relation_column(analysis, target->relation, name) : NULL;
         if (held)
             narrowing_equate(analysis, level, held, offered, true);
         level->has_residual |= !name || !source || (!held && target->access.offered.columns);
@@ -120,9 +129,9 @@ static void read_conflict_target(Analysis *analysis, Target *target, Relation *s
     narrowing_solve(analysis, level);
 }
 
-static void read_conflict_action(Analysis *analysis, Level *level, Target *target, const Node *conflict)
+static void read_conflict_action(Analysis *analysis, Level *level, WriteTarget *target, const Node *conflict)
 {
-    Relation *excluded = relation_new(analysis, level, "excluded");
+    ScopeRelation *excluded = relation_new(analysis, level, "excluded");
     relation_add_column(analysis, excluded, NULL)->is_star = true;
     list_add(analysis, &level->relations, excluded);
     target->access.updates = true;
@@ -139,9 +148,9 @@ static void read_conflict_action(Analysis *analysis, Level *level, Target *targe
 
 void write_read_insert(Analysis *analysis, Level *level, const Node *insert)
 {
-    Target *target = new_target(analysis, level, insert);
+    WriteTarget *target = new_target(analysis, level, insert);
     target->access.inserts = true;
-    Relation *source = read_source(analysis, level, insert);
+    ScopeRelation *source = read_source(analysis, level, insert);
     list_add(analysis, &level->relations, target->relation);
     write_offered(analysis, &target->access, source, node_get(insert, "cols"));
 
@@ -162,7 +171,8 @@ static size_t count_clauses(const Node *merge, const char *field, const char *va
     return count;
 }
 
-static void read_merge_clause(Analysis *analysis, Level *level, Target *target, const Node *clause, bool is_sole_update)
+static void read_merge_clause(Analysis *analysis, Level *level, WriteTarget *target, const Node *clause,
+                              bool is_sole_update)
 {
     bool updates = node_is(clause, "commandType", "CMD_UPDATE");
     target->access.deletes |= node_is(clause, "commandType", "CMD_DELETE");
@@ -177,7 +187,7 @@ static void read_merge_clause(Analysis *analysis, Level *level, Target *target, 
 
 void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
 {
-    Target *target = add_target(analysis, level, merge);
+    WriteTarget *target = add_target(analysis, level, merge);
     target->access.inserts = target->access.may_skip_inserts = count_clauses(merge, "commandType", "CMD_INSERT") > 0;
     FilterMark mark = filter_mark(analysis);
     level->first_visible = 1;
@@ -202,7 +212,7 @@ void write_read_merge(Analysis *analysis, Level *level, const Node *merge)
     FOR_EACH_NODE (clause, node_get(merge, "mergeWhenClauses"))
         read_merge_clause(analysis, level, target, node_inside(clause), has_one_update);
     /* RETURNING * starts with the source's columns. */
-    FOR_EACH_IN (Relation, relation, level->relations)
+    FOR_EACH_IN (ScopeRelation, relation, level->relations)
         relation->is_merged = true;
     read_returning(analysis, level, merge);
 }

@@ -325,3 +325,8 @@ KeyOrder sort_key_compare(const SortKey *left, const SortKey *right)
     }
     return ORDER_SAME;
 }
+
+uint64_t key_name_only_id(const char *name)
+{
+    return key_table_id((TableLabel){"", name});
+}

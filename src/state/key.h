@@ -19,6 +19,8 @@ bool key_cast_keeps_value(const char *cast, const Column *column);
 
 /* A table is known by name, so that it stays the same table when it is dropped and made again. */
 uint64_t key_table_id(TableLabel label);
+/* For a table whose schema is not known. */
+uint64_t key_name_only_id(const char *name);
 uint64_t key_column_id(const Column *column);
 /* A row's id is the table's id plus one of these for each column of the key, in any order. */
 uint64_t key_part_id(uint64_t table, uint64_t column, Value canonical);

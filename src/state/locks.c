@@ -39,7 +39,7 @@ LockModes lock_conflicts(LockMode mode)
 
 bool lock_is_retaken(LockModes modes, LockMode mode)
 {
-    LockModes as_strong = mode <= LOCK_INSERTED ? LOCK_BIT(LOCK_INSERTED + 1) - LOCK_BIT(mode) : LOCK_BIT(mode);
+    LockModes as_strong = !lock_mode_is_of_table(mode) ? LOCK_BIT(LOCK_INSERTED + 1) - LOCK_BIT(mode) : LOCK_BIT(mode);
     return (modes & (as_strong | ROW_WRITERS | TABLE_WRITERS)) != 0;
 }
 
@@ -86,7 +86,7 @@ static LockEntry *take(Locks *locks, LockRequest request, uint64_t serial, Shape
 {
     LockEntry *entry = find(locks, request.what);
     if (!entry) {
-        if (HASH_COUNT(locks->entries) >= MOST_LOCKS && request.mode <= LOCK_INSERTED) {
+        if (HASH_COUNT(locks->entries) >= MOST_LOCKS && !lock_mode_is_of_table(request.mode)) {
             locks->is_full = true;
             return NULL;
         }

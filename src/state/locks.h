@@ -3,7 +3,7 @@
  *
  * A lock is *asked for* when its statement is sent, and *held* once a reply proves that the row was there and was
  * granted. Only held locks protect a read. Only the owner's thread changes a Locks; it does so under `mutex`, which
- * another thread takes only to look for a deadlock or a holder (waits.h). */
+ * another thread takes only to look for a deadlock or a holder (wait_graph.h). */
 #ifndef LOCKGATE_STATE_LOCKS_H
 #define LOCKGATE_STATE_LOCKS_H
 
@@ -31,6 +31,23 @@ typedef enum {
     LOCK_OUT_OF_ORDER, /* no lock, but a mark: lockgate took this row for a read, after one that sorts later */
     LOCK_MODE_COUNT,
 } LockMode;
+
+/* Of a row's mode: all but FOR KEY SHARE keep other writers off. */
+static inline bool lock_mode_stops_writers(LockMode mode)
+{
+    return mode >= LOCK_SHARE;
+}
+
+static inline bool lock_mode_is_of_table(LockMode mode)
+{
+    return mode > LOCK_INSERTED;
+}
+
+/* Of a table's mode: SHARE and above keep other writers off all its rows. */
+static inline bool lock_mode_closes_table(LockMode mode)
+{
+    return mode >= LOCK_TABLE_SHARE;
+}
 
 /* Bit m stands for mode m. */
 typedef unsigned LockModes;
@@ -84,10 +101,10 @@ typedef struct Locks {
     size_t awaited_start, places;
     atomic_bool is_waiting;
 
-    /* Belong to waits.c. */
+    /* Belong to wait_graph.c. */
     struct Locks *prev, *next;
     bool is_known, is_stray;
-    atomic_bool is_followed; /* this transaction has come to waits_ask() */
+    atomic_bool is_followed; /* this transaction has come to wait_graph_ask() */
     uint64_t visit;
 } Locks;
 

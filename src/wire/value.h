@@ -33,6 +33,11 @@ typedef struct {
     Text bytes;
 } Value;
 
+static inline bool value_has_bytes(Value value)
+{
+    return value.form == VALUE_TEXT || value.form == VALUE_BINARY;
+}
+
 /* From what wire_read_value() gave. */
 static inline Value value_of_field(Text field, bool is_binary, uint32_t type)
 {

@@ -1,5 +1,5 @@
 /* Any bytes as an audit log, through every reader. Nothing but text may come out, and suggested rules have to load. */
-#include "policy/rules.h"
+#include "config/rules.h"
 #include "report/filter.h"
 #include "report/page_html.h"
 #include "report/page_text.h"

@@ -1,6 +1,6 @@
 /* Any bytes give either rules that hold together, or a fault. */
-#include "policy/rules_names.h"
-#include "policy/unmatched.h"
+#include "config/rules_names.h"
+#include "config/unmatched.h"
 
 #include <assert.h>
 

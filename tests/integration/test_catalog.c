@@ -1,5 +1,5 @@
 #include "cli/database.h"
-#include "policy/unmatched.h"
+#include "config/unmatched.h"
 #include "tests/support/support.h"
 
 static Postgres server;

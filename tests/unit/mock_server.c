@@ -1,6 +1,6 @@
 #include "tests/unit/mock_server.h"
 
-#include "policy/prelude.h"
+#include "track/execution.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "catalog/cache.h"
 #include "catalog/relation.h"
-#include "policy/classify.h"
+#include "plan/classify.h"
 #include "tests/support/basics.h"
 
 static void store_table(const PlanContext *context, const char *name, const char *const *names, size_t count)

@@ -43,7 +43,7 @@ static void append_clause(Buffer *out, const Statement *statement, const char *l
 
 void sql_append_filter(Buffer *out, const Statement *statement, const Access *access)
 {
-    const Filter *filter = access->filter;
+    const RowFilter *filter = access->filter;
     if (!filter)
         return;
     append_clause(out, statement, "", filter->where);

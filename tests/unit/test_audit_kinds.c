@@ -41,7 +41,7 @@ static void every_row_has_the_sqlstates_of_the_manual(void **state)
                 list = formatted("%s%s%s", list, *list ? ", " : "", *sqlstate);
         const char *documented = documented_sqlstates(page, rule_name(rule));
         if (strcmp(list, documented) != 0)
-            FAIL("%s has '%s' in finding_kinds.h, and '%s' in errors.md", rule_name(rule), list, documented);
+            FAIL("%s has '%s' in registry/rows.h, and '%s' in errors.md", rule_name(rule), list, documented);
     }
 }
 

@@ -1,5 +1,5 @@
 /* `audit report` and `audit suggest`. */
-#include "policy/rules.h"
+#include "config/rules.h"
 #include "report/shorten.h"
 #include "report/summary.h"
 #include "tests/unit/audit_kit.h"

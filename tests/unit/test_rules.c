@@ -1,6 +1,6 @@
 #include "base/duration.h"
-#include "policy/rules_file.h"
-#include "policy/rules_names.h"
+#include "config/rules_file.h"
+#include "config/rules_names.h"
 #include "tests/support/basics.h"
 
 static const Rules *parsed(const char *yaml)

@@ -1,6 +1,6 @@
 /* Holds docs/rules.md and the ready-made files to the code. */
-#include "policy/rules.h"
-#include "policy/rules_keys.h"
+#include "config/rules.h"
+#include "config/rules_keys.h"
 #include "tests/support/basics.h"
 
 #include <glob.h>

@@ -1,5 +1,5 @@
 /* The session core behind a mock server, for what a real one does slowly or never. */
-#include "policy/warden.h"
+#include "engine/judge.h"
 #include "tests/support/raw.h"
 #include "tests/unit/mock_server.h"
 

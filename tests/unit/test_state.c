@@ -1,9 +1,9 @@
 /* Keys, memory, locks, waits, habits and transactions, without a server. */
-#include "state/habits.h"
 #include "state/key.h"
-#include "state/memory.h"
+#include "state/read_set.h"
+#include "state/shape_stats.h"
 #include "state/transaction.h"
-#include "state/waits.h"
+#include "state/wait_graph.h"
 #include "tests/support/basics.h"
 #include "tests/unit/sql_kit.h"
 
@@ -79,108 +79,108 @@ static void keys_sort_as_their_type_does_or_not_at_all(void **state)
     assert_int_equal(order((Column){.type_class = TYPE_ENUM}, "a", "b"), ORDER_UNKNOWN);
 }
 
-static void see(Memory *memory, uint64_t row, const char *text, Sighting sighting)
+static void see(ReadSet *read_set, uint64_t row, const char *text, Sighting sighting)
 {
     sighting.column = COLUMN;
     sighting_set_value(&sighting, text_value(text));
-    memory_store(memory, TABLE, row, &sighting, 1);
+    read_set_store(read_set, TABLE, row, &sighting, 1);
 }
 
-static const char *seen(Memory *memory, uint64_t row)
+static const char *seen(ReadSet *read_set, uint64_t row)
 {
-    const Sighting *sighting = memory_find(memory, row, COLUMN);
+    const Sighting *sighting = read_set_find(read_set, row, COLUMN);
     return sighting ? kept((Text){sighting->bytes, sighting->length}) : "nothing";
 }
 
 static void a_rollback_takes_back_writes_and_locks_but_not_reads(void **state)
 {
-    Memory memory = {0};
-    see(&memory, ROW, "10", (Sighting){.serial = 1});
-    memory.savepoint = 2;
-    see(&memory, ROW, "8", (Sighting){.serial = 3, .locked_at = 3, .is_own = true});
-    see(&memory, ROW + 1, "20", (Sighting){.serial = 4, .locked_at = 4});
-    assert_true(memory_is_protected(&memory, memory_find(&memory, ROW + 1, COLUMN)));
-    memory_roll_back(&memory, 2, 5);
-    assert_string_equal(seen(&memory, ROW), "10");
-    assert_string_equal(seen(&memory, ROW + 1), "20");
-    assert_false(memory_is_protected(&memory, memory_find(&memory, ROW + 1, COLUMN)));
-    memory_free(&memory);
+    ReadSet read_set = {0};
+    see(&read_set, ROW, "10", (Sighting){.serial = 1});
+    read_set.savepoint = 2;
+    see(&read_set, ROW, "8", (Sighting){.serial = 3, .locked_at = 3, .is_own = true});
+    see(&read_set, ROW + 1, "20", (Sighting){.serial = 4, .locked_at = 4});
+    assert_true(read_set_is_protected(&read_set, read_set_find(&read_set, ROW + 1, COLUMN)));
+    read_set_roll_back(&read_set, 2, 5);
+    assert_string_equal(seen(&read_set, ROW), "10");
+    assert_string_equal(seen(&read_set, ROW + 1), "20");
+    assert_false(read_set_is_protected(&read_set, read_set_find(&read_set, ROW + 1, COLUMN)));
+    read_set_free(&read_set);
 }
 
 static void a_failed_read_leaves_only_what_was_known(void **state)
 {
-    Memory memory = {0};
-    see(&memory, ROW, "10", (Sighting){.serial = 1});
-    see(&memory, ROW + 1, "20", (Sighting){.serial = 1});
-    see(&memory, ROW, "10", (Sighting){.serial = 2});
-    see(&memory, ROW + 1, "21", (Sighting){.serial = 2});
-    see(&memory, ROW + 2, "30", (Sighting){.serial = 2});
-    memory_withdraw(&memory, 2);
-    assert_int_equal(memory_find(&memory, ROW, COLUMN)->novelty, NOVELTY_SAME);
-    assert_int_equal(memory_find(&memory, ROW + 1, COLUMN)->novelty, NOVELTY_MISSED);
-    assert_string_equal(seen(&memory, ROW + 2), "nothing");
-    memory_free(&memory);
+    ReadSet read_set = {0};
+    see(&read_set, ROW, "10", (Sighting){.serial = 1});
+    see(&read_set, ROW + 1, "20", (Sighting){.serial = 1});
+    see(&read_set, ROW, "10", (Sighting){.serial = 2});
+    see(&read_set, ROW + 1, "21", (Sighting){.serial = 2});
+    see(&read_set, ROW + 2, "30", (Sighting){.serial = 2});
+    read_set_withdraw(&read_set, 2);
+    assert_int_equal(read_set_find(&read_set, ROW, COLUMN)->novelty, NOVELTY_SAME);
+    assert_int_equal(read_set_find(&read_set, ROW + 1, COLUMN)->novelty, NOVELTY_MISSED);
+    assert_string_equal(seen(&read_set, ROW + 2), "nothing");
+    read_set_free(&read_set);
 }
 
-static void memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count(void **state)
+static void read_set_keeps_its_budget_and_protected_rows_that_it_drops_still_count(void **state)
 {
     enum { ROWS = 50000 };
-    Memory memory = {0};
+    ReadSet read_set = {0};
 
     for (uint64_t row = 1; row <= ROWS; row++)
-        see(&memory, row, "1", (Sighting){.serial = 1, .locked_at = 1, .cover = COVER_ROW_LOCKS});
-    assert_in_range(memory.size, 1, MEMORY_BUDGET);
-    assert_string_equal(seen(&memory, 1), "nothing");
-    assert_string_equal(seen(&memory, ROWS), "1");
-    assert_int_equal(memory_unlisted_reads(&memory, TABLE, COLUMN, KEY).at[COVER_ROW_LOCKS], 1);
-    memory_free(&memory);
+        see(&read_set, row, "1", (Sighting){.serial = 1, .locked_at = 1, .cover = COVER_ROW_LOCKS});
+    assert_in_range(read_set.size, 1, READ_SET_BUDGET);
+    assert_string_equal(seen(&read_set, 1), "nothing");
+    assert_string_equal(seen(&read_set, ROWS), "1");
+    assert_int_equal(read_set_unlisted_reads(&read_set, TABLE, COLUMN, KEY).at[COVER_ROW_LOCKS], 1);
+    read_set_free(&read_set);
 }
 
 static void a_read_that_is_pushed_out_takes_older_values_of_its_row_with_it(void **state)
 {
     enum { ROWS = 50000 };
-    Memory memory = {0};
-    see(&memory, ROW, "10", (Sighting){.serial = 1});
-    assert_string_equal(seen(&memory, ROW), "10");
-    see(&memory, ROW, "7", (Sighting){.serial = 2});
+    ReadSet read_set = {0};
+    see(&read_set, ROW, "10", (Sighting){.serial = 1});
+    assert_string_equal(seen(&read_set, ROW), "10");
+    see(&read_set, ROW, "7", (Sighting){.serial = 2});
     for (uint64_t row = 1; row <= ROWS; row++)
-        see(&memory, ROW + row, "1", (Sighting){.serial = 3});
-    assert_in_range(memory.recent.size, 1, MEMORY_BUDGET);
-    assert_string_equal(seen(&memory, ROW), "nothing");
-    assert_string_equal(seen(&memory, ROW + ROWS), "1");
-    memory_free(&memory);
+        see(&read_set, ROW + row, "1", (Sighting){.serial = 3});
+    assert_in_range(read_set.recent.size, 1, READ_SET_BUDGET);
+    assert_string_equal(seen(&read_set, ROW), "nothing");
+    assert_string_equal(seen(&read_set, ROW + ROWS), "1");
+    read_set_free(&read_set);
 }
 
 static void expiry_frees_old_reads_and_keeps_new_ones(void **state)
 {
-    Memory memory = {0};
+    ReadSet read_set = {0};
     for (uint64_t time = 1; time <= 2000; time++)
-        see(&memory, time, "1", (Sighting){.serial = time, .time = time});
-    memory_expire(&memory, 1500);
-    assert_string_equal(seen(&memory, 1), "nothing");
-    assert_string_equal(seen(&memory, 1500), "1");
-    memory_expire(&memory, 1900);
-    assert_string_equal(seen(&memory, 1899), "nothing");
-    assert_string_equal(seen(&memory, 1900), "1");
-    memory_free(&memory);
+        see(&read_set, time, "1", (Sighting){.serial = time, .time = time});
+    read_set_expire(&read_set, 1500);
+    assert_string_equal(seen(&read_set, 1), "nothing");
+    assert_string_equal(seen(&read_set, 1500), "1");
+    read_set_expire(&read_set, 1900);
+    assert_string_equal(seen(&read_set, 1899), "nothing");
+    assert_string_equal(seen(&read_set, 1900), "1");
+    read_set_free(&read_set);
 }
 
 static void a_write_casts_doubt_only_on_rows_known_by_another_key(void **state)
 {
-    Memory memory = {0};
+    ReadSet read_set = {0};
     const Sighting read = {.column = COLUMN, .serial = 1};
-    memory_note_write(&memory, TABLE, COLUMN, KEY, 2);
-    assert_false(memory_own_doing(&memory, TABLE, KEY, &read).in_transaction);
-    assert_true(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).in_transaction);
-    assert_false(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).is_unknown);
-    memory_note_effects(&memory, 3);
-    memory.effects.first_xid = 900;
-    assert_true(memory_own_doing(&memory, TABLE, KEY, &read).in_transaction);
-    memory_end_transaction(&memory, 3);
-    assert_true(memory_own_doing(&memory, TABLE, OTHER_KEY, &read).is_unknown);
-    assert_false(memory_own_doing(&memory, TABLE, KEY, &read).is_unknown);
-    assert_int_equal(memory_own_doing(&memory, TABLE, KEY, &read).from_xid, 900);
-    memory_free(&memory);
+    read_set_note_write(&read_set, TABLE, COLUMN, KEY, 2);
+    assert_false(read_set_own_doing(&read_set, TABLE, KEY, &read).in_transaction);
+    assert_true(read_set_own_doing(&read_set, TABLE, OTHER_KEY, &read).in_transaction);
+    assert_false(read_set_own_doing(&read_set, TABLE, OTHER_KEY, &read).is_unknown);
+    read_set_note_effects(&read_set, 3);
+    read_set.effects.first_xid = 900;
+    assert_true(read_set_own_doing(&read_set, TABLE, KEY, &read).in_transaction);
+    read_set_end_transaction(&read_set, 3);
+    assert_true(read_set_own_doing(&read_set, TABLE, OTHER_KEY, &read).is_unknown);
+    assert_false(read_set_own_doing(&read_set, TABLE, KEY, &read).is_unknown);
+    assert_int_equal(read_set_own_doing(&read_set, TABLE, KEY, &read).from_xid, 900);
+    read_set_free(&read_set);
 }
 
 static void only_a_conflicting_strengthening_is_an_upgrade(void **state)
@@ -209,53 +209,56 @@ static void a_rollback_frees_just_the_modes_taken_since(void **state)
 static void only_the_request_that_closes_a_cycle_is_stopped(void **state)
 {
     enum { SESSIONS = 5 };
-    Waits waits;
+    WaitGraph wait_graph;
     Locks locks[SESSIONS];
-    waits_init(&waits);
+    wait_graph_init(&wait_graph);
     for (uint64_t i = 0; i < SESSIONS; i++) {
         locks_init(&locks[i], i + 1, 1);
-        waits_introduce(&waits, &locks[i]);
+        wait_graph_introduce(&wait_graph, &locks[i]);
         locks_hold(&locks[i], (LockRequest){ROW + i, .mode = LOCK_NO_KEY_UPDATE}, 1, shape);
     }
     for (uint64_t i = 0; i + 1 < SESSIONS; i++)
         assert_int_equal(
-            waits_ask(&waits, &locks[i], &(LockRequest){ROW + i + 1, .mode = LOCK_UPDATE}, 1, 2, shape, true).session,
+            wait_graph_ask(&wait_graph, &locks[i], &(LockRequest){ROW + i + 1, .mode = LOCK_UPDATE}, 1, 2, shape, true)
+                .session,
             0);
-    assert_int_equal(waits.visit, 0); /* requests in order made no search */
+    assert_int_equal(wait_graph.visit, 0); /* requests in order made no search */
     Locks *last = &locks[SESSIONS - 1];
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 2, shape, false).session, 1);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_KEY_SHARE}, 1, 2, shape, false).session,
-                     0);
+    assert_int_equal(
+        wait_graph_ask(&wait_graph, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 2, shape, false).session, 1);
+    assert_int_equal(
+        wait_graph_ask(&wait_graph, last, &(LockRequest){ROW, .mode = LOCK_KEY_SHARE}, 1, 2, shape, false).session, 0);
     locks_stop_waiting(&locks[2], 2);
-    assert_int_equal(waits_ask(&waits, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 3, shape, false).session, 0);
+    assert_int_equal(
+        wait_graph_ask(&wait_graph, last, &(LockRequest){ROW, .mode = LOCK_SHARE}, 1, 3, shape, false).session, 0);
     for (size_t i = 0; i < SESSIONS; i++) {
-        waits_forget(&waits, &locks[i]);
+        wait_graph_forget(&wait_graph, &locks[i]);
         locks_free(&locks[i]);
     }
-    waits_free(&waits);
+    wait_graph_free(&wait_graph);
 }
 
 static void a_read_that_stays_open_for_seconds_is_let_go(void **state)
 {
-    Habits *habits = ALLOC(Habits);
-    habits_count_read(habits, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
-    assert_true(habits_locks_read(habits, KEY, true));
-    habits_count_read(habits, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
-    assert_false(habits_locks_read(habits, KEY, true));
-    free(habits);
+    ShapeStats *shape_stats = ALLOC(ShapeStats);
+    shape_stats_count_read(shape_stats, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
+    assert_true(shape_stats_locks_read(shape_stats, KEY, true));
+    shape_stats_count_read(shape_stats, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
+    assert_false(shape_stats_locks_read(shape_stats, KEY, true));
+    free(shape_stats);
 }
 
 static void a_rare_write_with_no_read_does_not_mark_a_pool(void **state)
 {
-    Habits *habits = ALLOC(Habits);
+    ShapeStats *shape_stats = ALLOC(ShapeStats);
     for (int i = 0; i < 1000; i++) {
-        habits_count_write(habits, KEY, i % 50 != 0);
-        assert_int_not_equal(habits_pooling(habits, KEY), POOLING_OFTEN);
+        shape_stats_count_write(shape_stats, KEY, i % 50 != 0);
+        assert_int_not_equal(shape_stats_pooling(shape_stats, KEY), POOLING_OFTEN);
     }
     for (int i = 0; i < 3; i++)
-        habits_count_write(habits, KEY, false);
-    assert_int_equal(habits_pooling(habits, KEY), POOLING_OFTEN);
-    free(habits);
+        shape_stats_count_write(shape_stats, KEY, false);
+    assert_int_equal(shape_stats_pooling(shape_stats, KEY), POOLING_OFTEN);
+    free(shape_stats);
 }
 
 static void settings_last_as_long_as_on_the_server(void **state)
@@ -281,7 +284,7 @@ int main(void)
         cmocka_unit_test(keys_sort_as_their_type_does_or_not_at_all),
         cmocka_unit_test(a_rollback_takes_back_writes_and_locks_but_not_reads),
         cmocka_unit_test(a_failed_read_leaves_only_what_was_known),
-        cmocka_unit_test(memory_keeps_its_budget_and_protected_rows_that_it_drops_still_count),
+        cmocka_unit_test(read_set_keeps_its_budget_and_protected_rows_that_it_drops_still_count),
         cmocka_unit_test(a_read_that_is_pushed_out_takes_older_values_of_its_row_with_it),
         cmocka_unit_test(expiry_frees_old_reads_and_keeps_new_ones),
         cmocka_unit_test(a_write_casts_doubt_only_on_rows_known_by_another_key),

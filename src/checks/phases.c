@@ -1,0 +1,59 @@
+#include "checks/phases.h"
+
+#include "checks/check.h"
+
+#define CHECK(name) extern const Check name##_check;
+#include "registry/rows.h"
+
+static const Check *const CHECKS[] = {
+#define CHECK(name) &name##_check,
+#include "registry/rows.h"
+};
+
+void phases_plan(Plan *plan, const Facts *facts)
+{
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        if ((*check)->plan)
+            (*check)->plan(plan, facts);
+    }
+}
+
+static bool applies(const Check *check, const Case *subject)
+{
+    return !subject->execution->decision.is_refused && ((check->cases ? check->cases : CASE_OF_TABLES) & subject->kind);
+}
+
+Need phases_judge(Case *subject)
+{
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        Need need = (*check)->judge && applies(*check, subject) ? (*check)->judge(subject) : NEED_NOTHING;
+        if (need != NEED_NOTHING)
+            return need;
+    }
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        Need need = (*check)->publish && applies(*check, subject) ? (*check)->publish(subject) : NEED_NOTHING;
+        if (need != NEED_NOTHING)
+            return need;
+    }
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        if ((*check)->inject && applies(*check, subject))
+            (*check)->inject(subject);
+    }
+    return NEED_NOTHING;
+}
+
+void phases_result(Engine *engine, Execution *execution, int64_t rows)
+{
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        if ((*check)->on_result)
+            (*check)->on_result(engine, execution, rows);
+    }
+}
+
+void phases_end(Engine *engine, bool has_committed)
+{
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        if ((*check)->on_end)
+            (*check)->on_end(engine, has_committed);
+    }
+}

@@ -1,0 +1,100 @@
+#include "checks/sorting.h"
+
+#include "inject/prelude.h"
+#include "track/engine_state.h"
+
+#include <inttypes.h>
+
+/* Each takes a place in the server's lock table. */
+enum { MOST_NEW_KEYS = 256 };
+
+/* LIMIT and SKIP LOCKED leave rows out, and an ORDER BY is the application's own order. */
+static bool picks_its_own_way(const Execution *execution, const Target *target)
+{
+    FOR_EACH (use, execution->uses, execution->use_count) {
+        const Access *access = use->target->access;
+        if (use->target->id == target->id && (access->never_waits || access->is_limited || access->order))
+            return true;
+    }
+    return false;
+}
+
+static bool takes_several_rows(const Engine *engine, const TableUse *use)
+{
+    size_t count = 0;
+    FOR_EACH (row, use->rows.items, use->rows.count)
+        count += !lock_is_retaken(locks_find(&engine->transaction.locks, row->id).held, use->target->row_lock);
+    return !use->rows.is_known || count > 1;
+}
+
+/* A locking subquery may stop at its first row. And a lock applies a table's UPDATE policy, which a DELETE does not. */
+static bool takes_all_it_finds(const Target *target)
+{
+    const Access *access = target->access;
+    return (access->is_top_level || target_writes(target)) && !(access->deletes && target->table->has_row_security);
+}
+
+static bool needs_sorting(const Case *subject, const TableUse *use)
+{
+    const Target *target = use->target;
+    return target->policy.rank && target->row_lock && takes_several_rows(subject->engine, use) && !use->tests_held &&
+           case_may_lock(subject, target) && target->order.count && takes_all_it_finds(target) &&
+           !picks_its_own_way(subject->execution, target) && !engine_holds_table(subject->engine, target) &&
+           !case_prelude_fails(subject, target);
+}
+
+/* A key that no row has yet cannot be locked, but two upserts that insert it wait for each other all the same. An
+ * advisory lock stands in for it. */
+static void add_new_keys(Case *subject, TableUse *use, const RowSearch *search)
+{
+    PreludeWriter writer = prelude_begin(subject, use->target);
+    prelude_put(&writer, "SELECT");
+    FOR_EACH (row, search->rows, search->count) {
+        prelude_put(&writer, row == search->rows ? " CASE WHEN NOT EXISTS (SELECT" : ", CASE WHEN NOT EXISTS (SELECT");
+        prelude_put_source(&writer, &(RowSearch){search->key, row, 1, NULL});
+        prelude_put(&writer, ") THEN pg_catalog.pg_advisory_xact_lock(");
+        Text id = text_of(arena_printf(&subject->execution->arena, "%" PRIu64, row->id >> 1));
+        prelude_put_value(&writer, (Value){.form = VALUE_TEXT, .bytes = id}, OID_INT8);
+        prelude_put(&writer, ") END");
+    }
+    (void)prelude_finish(&writer, PRELUDE_NEW_KEYS, use);
+}
+
+static void add_sort(Case *subject, TableUse *use)
+{
+    const Target *target = use->target;
+    RowSearch search;
+    bool is_exact = false;
+    if (!search_of_use(subject, use, &search, &is_exact))
+        return;
+    /* An upsert locks the row that it meets even where its WHERE then leaves it alone. */
+    bool is_upsert = target->access->offered.width && search.count;
+    search.filter = is_upsert ? NULL : search.filter;
+    if (!is_exact && !is_upsert)
+        return;
+    PreludeWriter writer = prelude_begin(subject, target);
+    prelude_put(&writer, "SELECT pg_catalog.count(*) FROM (");
+    prelude_put_select(&writer, &search);
+    prelude_put_source(&writer, &search);
+    prelude_put_locking(&writer, target->row_lock, true, false);
+    prelude_put(&writer, ") AS locked");
+    Prelude *prelude = prelude_finish(&writer, PRELUDE_SORT, use);
+    if (prelude)
+        prelude->verdict = (Verdict){.rule = RULE_LOCK_ORDER, .action = ACTION_LOCKED, .target = target};
+    if (is_upsert && search.count <= MOST_NEW_KEYS)
+        add_new_keys(subject, use, &search);
+}
+
+static void add_sorting(Case *subject)
+{
+    Execution *execution = subject->execution;
+    if (!case_is_enforced(subject) || subject->engine->rules->on_violation == ON_VIOLATION_WARN ||
+        execution->facts->kind != STATEMENT_QUERY)
+        return;
+    FOR_EACH (use, execution->uses, execution->use_count) {
+        if (needs_sorting(subject, use))
+            add_sort(subject, use);
+    }
+}
+
+const Check sorting_check = {.inject = add_sorting};

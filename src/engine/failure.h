@@ -1,0 +1,11 @@
+/* Tells lockgate's errors from the server's, and words them. */
+#ifndef LOCKGATE_ENGINE_FAILURE_H
+#define LOCKGATE_ENGINE_FAILURE_H
+
+#include "track/execution.h"
+
+/* The server's error, during `execution` and its `prelude` if those are not NULL. If the client is to get another error
+ * in its place, that is appended to `replacement`. */
+void engine_fail(Engine *engine, Execution *execution, const Prelude *prelude, Text error, Buffer *replacement);
+
+#endif

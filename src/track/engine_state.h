@@ -1,0 +1,151 @@
+/* All that the engine knows, by how long it lasts: the process, a thread, a connection, a transaction. Sessions and
+ * commands never see this; they go through src/engine. */
+#ifndef LOCKGATE_TRACK_ENGINE_STATE_H
+#define LOCKGATE_TRACK_ENGINE_STATE_H
+
+#include "state/lock_history.h"
+#include "state/pipeline.h"
+#include "state/recent_tags.h"
+#include "state/wait_graph.h"
+#include "track/prelude_cache.h"
+
+enum { DATABASE_SLOTS = 256, LOGIN_SLOTS = 64 };
+
+/* Types whose text depends on the same settings. The others can contain values of any type. */
+typedef enum { STYLE_OF_TEXT, STYLE_OF_NUMBERS, STYLE_OF_OTHERS, STYLE_COUNT } Style;
+
+/* One per process; safe on any thread. */
+struct EngineShared {
+    ShapeStats shape_stats;
+    WaitGraph wait_graph[DATABASE_SLOTS];
+    _Atomic uint64_t sessions;
+    _Atomic uint64_t schema_generations[DATABASE_SLOTS];
+    _Atomic uint64_t checked_rules[DATABASE_SLOTS];
+    bool requires_audit;
+};
+
+/* A recent answer to "does this role or database set lock_timeout to 0?", which is slow to ask. */
+typedef struct {
+    uint64_t login, generation, expires_at;
+    bool sets_zero;
+} LoginAnswer;
+
+/* One per thread. */
+struct EngineHost {
+    EngineShared *shared;
+    const Rules *rules;
+    FindingSink *sink;
+    ShapeCache *shapes;
+    Catalog *catalog;
+    Execution *free_executions;
+    size_t free_execution_count;
+    LoginAnswer logins[LOGIN_SLOTS];
+    /* Storage that a function may clear and use. Nothing is passed through it, and no call keeps it. */
+    Arena arena;
+    OperandScratch operands;
+    Buffer sql, parameters, places, requests, sightings;
+};
+
+typedef struct {
+    char *name;
+    uint64_t serial;
+    TransactionLevel level;
+} Savepoint;
+
+/* Who is connected, and to what. The strings are owned. */
+typedef struct {
+    char *user, *database, *application, *address, *peer, *schema;
+    uint64_t login_id;    /* a hash of user and database */
+    uint64_t identity_id; /* and of the application */
+    uint64_t encoding_id;
+    size_t database_slot;
+    Dialect dialect;
+    uint32_t backend_pid;
+    bool is_standby;
+    bool is_pooled; /* a pooler sits between here and the server, so nothing may outlast a transaction */
+    bool has_logged_in, has_new_identity;
+    Settings login;
+} ClientState;
+
+/* What ends with the transaction. */
+typedef struct {
+    uint64_t started_at;
+    Buffer savepoints; /* Savepoint */
+    Locks locks;
+    LockHistory lock_history;
+    Rule aborted_by;                      /* RULE_COUNT: lockgate did not abort it */
+    Shape *last_write, *failed_statement; /* held */
+    bool has_reported_duration;
+    bool has_restyled; /* it changed how values are written as text, which its end may undo */
+    bool has_asked_xid;
+} TransactionState;
+
+/* What names mean on this connection. */
+typedef struct {
+    bool has_temporary_tables;
+    uint64_t schema_changes; /* its own */
+    CatalogLookup *lookup;   /* owned: under way */
+    CatalogView lookup_view;
+} CatalogContext;
+
+struct Engine {
+    EngineHost *host;
+    uint64_t session;
+    uint64_t now, active_at;
+    ClientState client;
+    const Rules *rules; /* held */
+    const ClientPolicy *policy;
+    uint64_t checked_rules; /* one more than the id of those last held against the database */
+
+    Pipeline pipeline;
+    TransactionState transaction;
+    CatalogContext catalog;
+    ReadSet read_set;
+    RecentTags recent_tags;
+    PreludeCache prelude_cache;
+    uint64_t restyled_at[STYLE_COUNT]; /* the text of values seen before this may have been written another way */
+    uint64_t lock_hold_time;           /* of the transaction that just ended, until someone takes it */
+    uint32_t last_bound;
+    Execution *probe; /* held: its preludes list the rows of the write that is being judged */
+};
+
+/* Whether a statement at or after this serial is unanswered. */
+static inline bool engine_awaits(const Engine *engine, uint64_t serial)
+{
+    return serial > engine->pipeline.answered;
+}
+
+/* Whether an unanswered COMMIT or ROLLBACK stands between the known locks and this statement. */
+static inline bool engine_awaits_boundary(const Engine *engine)
+{
+    return engine_awaits(engine, engine->pipeline.boundary_at);
+}
+
+static inline WaitGraph *engine_wait_graph(const Engine *engine)
+{
+    return &engine->host->shared->wait_graph[engine->client.database_slot];
+}
+/* Whether this transaction has kept all other writers off the table since that statement. */
+bool engine_held_table_by(const Engine *engine, const Target *target, uint64_t serial);
+
+static inline bool engine_holds_table(const Engine *engine, const Target *target)
+{
+    return engine_held_table_by(engine, target, UINT64_MAX);
+}
+
+PlanContext engine_plan_context(const Engine *engine);
+/* The schema is not what the execution's plan was made from. */
+void engine_distrust(Engine *engine, const Execution *execution);
+/* Tells the statement's shape from the same shape of another user or application. */
+static inline uint64_t stats_key(const Execution *execution, uint64_t client)
+{
+    return execution->shape->id ^ client;
+}
+
+/* Tells a row from the same row as another client uses it. */
+static inline uint64_t stats_key_of_row(const Engine *engine, uint64_t row)
+{
+    return row ^ engine->client.identity_id;
+}
+
+#endif
