@@ -164,7 +164,9 @@ static void append_parents(const Case *subject, const Target *target, Buffer *re
     if (case_is_in_transaction(subject)) {
         FOR_EACH (parent, target->parents, target->parent_count) {
             Rows rows = operands_rows(&subject->arguments, &parent->key, &target->offered, 1);
-            FOR_EACH (row, rows.items, rows.count <= MOST_PARENT_ROWS ? rows.count : 0)
+            if (rows.count > MOST_PARENT_ROWS)
+                continue;
+            FOR_EACH (row, rows.items, rows.count)
                 push_request(requests, row->id, LOCK_KEY_SHARE);
         }
     }

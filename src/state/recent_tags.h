@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 
+#include <stdint.h>
+
 enum { RECENT_TAG_SLOTS = 16 };
 
 typedef struct {
