@@ -264,6 +264,7 @@ Basis basis_of_watched(const Write *write)
         return with_finding(basis, FINDING_NO_READ);
 
     OwnDoing own = read_set_own_doing(&engine->read_set, target->id, write->kind, read);
+    own.in_transaction |= engine_awaits(engine, engine->pipeline.effects_at);
     bool is_latest = weigh_later_reads(write, read, &basis.check);
     basis.check.spares_own = own.in_transaction || basis.check.spares_held;
     basis.check.spares_from_xid = own.from_xid;

@@ -283,7 +283,11 @@ static Need judge_lock_order(Case *subject)
     /* The locks on record are still the last transaction's. Other tables' orders are not worth a round trip. */
     if (engine_awaits_boundary(engine)) {
         execution->decision.is_unlisted = true;
-        return is_followed(execution) && case_is_in_transaction(subject) ? NEED_REPLIES : NEED_NOTHING;
+        if (!is_followed(execution) || !case_is_in_transaction(subject))
+            return NEED_NOTHING;
+        bool may_be_alone =
+            engine->pipeline.predicted.status == TRANSACTION_NONE && subject->request->sequel == SEQUEL_UNKNOWN;
+        return may_be_alone ? NEED_SEQUEL : NEED_REPLIES;
     }
     LockIntent *intents =
         ARENA_NEW(&execution->arena, LockIntent, execution->use_count + execution->facts->advisory_lock_count);

@@ -112,11 +112,10 @@ static Verdict stale_verdict_on(const Write *write, const Basis *basis)
     return verdict;
 }
 
-/* Whether a reply that is still due could change what the write needs. A write of other rows by primary key cannot. */
+/* Whether a reply that is still due could change what the write needs. A write of other rows by the same key cannot. */
 static bool awaits_relevant_reply(const Write *write, const Basis *basis)
 {
     const Engine *engine = write->subject->engine;
-    const KeyColumns *key = &write->use->target->lookup;
     if (engine_awaits_boundary(engine))
         return write->change->is_guarded || basis->read;
     if (basis->finding != FINDING_CHECK)
@@ -124,7 +123,7 @@ static bool awaits_relevant_reply(const Write *write, const Basis *basis)
     bool is_due = write->row && engine_awaits(engine, locks_find(&engine->transaction.locks, write->row->id).asked_at);
     if (basis->check.kind != CHECK_VALUE || is_due || engine_awaits(engine, engine->pipeline.unforeseeable_at))
         return engine_awaits(engine, engine->pipeline.sent);
-    return !(key->is_primary && key->is_exact) && engine_awaits(engine, engine->pipeline.written_at);
+    return engine_awaits(engine, pending_writes_by_other_key(&engine->pipeline.writes, use_written_rows(write->use)));
 }
 
 static bool can_verify(const Judgement *judgement)

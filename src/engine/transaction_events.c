@@ -39,17 +39,23 @@ static bool steers_transaction(const Execution *execution)
            execution->facts->makes_temporary || kind == STATEMENT_PREPARE;
 }
 
-/* A write by primary key is the one kind of statement whose effect on what was seen is known before its reply. */
-static bool is_unforeseeable(const Engine *engine, const Execution *execution)
+/* False if its reply could teach something of rows other than those that it is on record as writing. An INSERT that
+ * names no key and returns nothing teaches nothing of any row that was read. */
+static bool foresee(Engine *engine, const Execution *execution)
 {
+    Pipeline *pipeline = &engine->pipeline;
     FOR_EACH (use, execution->uses, execution->use_count) {
         const Target *target = use->target;
-        bool is_by_primary = use->rows.is_known && target->lookup.is_primary && target->lookup.is_exact;
-        if (target->seen_count || use->listing || (target->row_lock && (!is_by_primary || !target_writes(target))))
-            return true;
+        bool meets_rows = target->seen_count || target->row_lock || use->listing;
+        if (!target_writes(target) && meets_rows)
+            return false;
+        if (target_writes(target) && (meets_rows || use->rows.is_known) &&
+            !pending_writes_add(&pipeline->writes, use_written_rows(use), execution->moment, pipeline->answered))
+            return false;
     }
-    return execution->has_effects || execution->decision.is_unlisted || execution->facts->kind == STATEMENT_FETCH ||
-           engine->transaction.locks.is_full;
+    StatementKind kind = execution->facts->kind;
+    return (!execution->has_effects || kind == STATEMENT_QUERY) && !execution->decision.is_unlisted &&
+           kind != STATEMENT_FETCH && !engine->transaction.locks.is_full;
 }
 
 static void predict(Engine *engine, const Execution *execution)
@@ -80,11 +86,11 @@ void engine_send(Engine *engine, Execution *execution)
     engine->pipeline.sent = execution->moment;
     if (engine->pipeline.predicted.status == TRANSACTION_NONE)
         engine->transaction.started_at = engine->now;
-    if (is_unforeseeable(engine, execution))
+    if (!foresee(engine, execution))
         engine->pipeline.unforeseeable_at = execution->moment;
     locks_doubt_conditional(&engine->transaction.locks, execution->serial);
-    if (execution->plan && execution->plan->writes)
-        engine->pipeline.written_at = execution->moment;
+    if (execution->has_effects)
+        engine->pipeline.effects_at = execution->moment;
     if (!execution->has_started)
         predict(engine, execution);
     execution->has_started = true;

@@ -6,6 +6,7 @@
 #ifndef LOCKGATE_STATE_PIPELINE_H
 #define LOCKGATE_STATE_PIPELINE_H
 
+#include "state/pending_writes.h"
 #include "state/transaction.h"
 
 typedef struct {
@@ -14,8 +15,9 @@ typedef struct {
     bool is_unsettling;              /* it will be so after the next Sync */
     uint64_t serial, sent, answered; /* the latest statement that is numbered, sent and answered */
     uint64_t boundary_at;            /* the latest that ends a transaction, or rolls part of it back */
-    uint64_t written_at;             /* the latest write */
-    uint64_t unforeseeable_at; /* the latest that changes the read set other than by a write of a known primary key */
+    uint64_t effects_at;             /* the latest whose triggers or functions may change any row */
+    uint64_t unforeseeable_at;       /* the latest that changes what was seen or locked, other than by writing */
+    PendingWrites writes;
 } Pipeline;
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "audit/finding.h"
 #include "plan/classify.h"
+#include "state/pending_writes.h"
 #include "state/shape_stats.h"
 #include "state/transaction.h"
 
@@ -219,6 +220,13 @@ void execution_release(Engine *engine, Execution *execution);
 void execution_free_spares(EngineHost *host);
 /* A prelude that always fails. It is not yet among the execution's. */
 Prelude *execution_refusal(Execution *execution, Verdict verdict);
+
+static inline WrittenRows use_written_rows(const TableUse *use)
+{
+    const KeyColumns *key = &use->target->lookup;
+    bool is_keyed = use->rows.is_known && key->is_exact && !use->moves_rows && !use->listing;
+    return (WrittenRows){use->target->id, is_keyed ? key->table ^ key->kind : 0};
+}
 
 /* The rows that the command tag counts, if they are this use's. */
 static inline int64_t use_row_count(const Execution *execution, const TableUse *use, int64_t rows)
