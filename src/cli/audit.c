@@ -9,7 +9,7 @@
 #include "report/page_text.h"
 #include "report/report.h"
 #include "report/report_json.h"
-#include "report/suggest.h"
+#include "suggest/suggest.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -161,10 +161,22 @@ static void summarize(LogReading *reading, Summary *summary)
 
 static int run_suggest(LogReading *reading)
 {
+    const char *path = reading->flags->rules_path;
+    RulesDraft draft = {0};
+    bool is_open = draft_open(&draft, path, &reading->out);
+    /* `suggest --rules rules.yaml > rules.yaml` has emptied the file before this runs. */
+    if (is_open && path && draft.rules->is_blank)
+        buffer_printf(&reading->out, "%s:1: the file is empty; send the output to another file\n", path);
+    if (reading->out.length) {
+        (void)fputs(buffer_string(&reading->out), stderr);
+        draft_free(&draft);
+        return EXIT_USAGE;
+    }
     Summary summary = {.names_as_rules = true};
     summarize(reading, &summary);
-    suggest_write(&summary, &reading->out);
+    suggest_write(&summary, &draft, reading->flags->observes ? MODE_OBSERVE : MODE_ENFORCE, &reading->out);
     summary_free(&summary);
+    draft_free(&draft);
     return emit(&reading->out, stdout) && !reading->damaged_lines ? EXIT_FINE : EXIT_FAILED;
 }
 

@@ -47,10 +47,14 @@ static const struct {
          "                              as for verify; with a key or a head, a broken chain is a failure\n",
          "  lockgate audit report audit.jsonl*\n"
          "  lockgate audit report --since 7d --html week.html audit.jsonl*\n"},
-    [AUDIT_SUGGEST] = {"suggest",
-                       "Prints a rules file: columns to guard, strategies, client settings and a lock order.", "",
-                       "  lockgate audit suggest audit.jsonl* > rules.yaml\n"
-                       "  lockgate audit suggest --database shop audit.jsonl > shop.yaml\n"},
+    [AUDIT_SUGGEST] =
+        {"suggest",
+         "Prints a rules file: what to guard or serialize, a lock order, and the exceptions that the traffic needs.\n"
+         "What would still be refused comes first.",
+         "  --rules FILE                start from these rules, and add to them\n"
+         "  --observe                   write mode: observe, to try the result first\n",
+         "  lockgate audit suggest --rules rules.yaml audit.jsonl* > suggested.yaml\n"
+         "  lockgate audit suggest --database shop audit.jsonl > shop.yaml\n"},
     [AUDIT_VERIFY] =
         {"verify", "Checks the hash chain of one instance's log, and names each line where it breaks.",
          "  --audit-key FILE  the key that `serve` signed with; repeat it if the key has changed\n"
@@ -71,11 +75,13 @@ enum {
     FLAG_TOP,
     FLAG_KEY,
     FLAG_HEAD,
-    FLAG_PARTIAL
+    FLAG_PARTIAL,
+    FLAG_RULES,
+    FLAG_OBSERVE
 };
 
-enum { SHOW = 1 << AUDIT_SHOW, REPORT = 1 << AUDIT_REPORT, VERIFY = 1 << AUDIT_VERIFY };
-enum { FILTERED = SHOW | REPORT | 1 << AUDIT_SUGGEST };
+enum { SHOW = 1 << AUDIT_SHOW, REPORT = 1 << AUDIT_REPORT, SUGGEST = 1 << AUDIT_SUGGEST, VERIFY = 1 << AUDIT_VERIFY };
+enum { FILTERED = SHOW | REPORT | SUGGEST };
 
 static const struct {
     const char *name;
@@ -97,6 +103,8 @@ static const struct {
     {"follow", no_argument, 'f', SHOW},
     {"html", required_argument, FLAG_HTML, REPORT},
     {"top", required_argument, FLAG_TOP, REPORT},
+    {"rules", required_argument, FLAG_RULES, SUGGEST},
+    {"observe", no_argument, FLAG_OBSERVE, SUGGEST},
     {"audit-key", required_argument, FLAG_KEY, REPORT | VERIFY},
     {"head", required_argument, FLAG_HEAD, REPORT | VERIFY},
     {"partial", no_argument, FLAG_PARTIAL, REPORT | VERIFY},
@@ -139,6 +147,12 @@ static const char *set_flag(AuditFlags *flags, int code, char *value)
         return NULL;
     case 'f':
         flags->follows = true;
+        return NULL;
+    case FLAG_RULES:
+        flags->rules_path = value;
+        return NULL;
+    case FLAG_OBSERVE:
+        flags->observes = true;
         return NULL;
     case FLAG_HTML:
         flags->html_path = value;

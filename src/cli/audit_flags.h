@@ -17,8 +17,8 @@ typedef struct {
     size_t file_count;
     Filter filter;
     ShowFormat format;
-    bool follows;
-    const char *html_path;
+    bool follows, observes;
+    const char *html_path, *rules_path;
     size_t top;
     VerifyOptions verify;
     char *key_paths[AUDIT_MOST_KEYS];

@@ -1,5 +1,7 @@
 #include "report/contents.h"
 
+#include "report/advice.h"
+
 #include <sys/param.h>
 
 static int compare_counts(uint64_t left, uint64_t right)
@@ -10,7 +12,8 @@ static int compare_counts(uint64_t left, uint64_t right)
 static int compare_paths(const void *left_item, const void *right_item)
 {
     const CodePath *left = *(const CodePath *const *)left_item, *right = *(const CodePath *const *)right_item;
-    int order = compare_counts(left->harm, right->harm);
+    int order = compare_counts(path_evidence(left), path_evidence(right));
+    order = order ? order : compare_counts(left->harm, right->harm);
     order = order ? order : compare_counts(left->harm_count, right->harm_count);
     order = order ? order : compare_counts(left->count, right->count);
     return order ? order : compare_counts(left->keyed.key, right->keyed.key);

@@ -172,6 +172,21 @@ void graph_free(OrderGraph *graph)
     arena_free(&graph->arena);
 }
 
+const OrderCycle *graph_cycle_of(const OrderGraph *graph, const CodePath *deadlock)
+{
+    const OrderCycle *of_table = NULL;
+    FOR_EACH (cycle, graph->cycles, graph->cycle_count)
+        FOR_EACH (edge, cycle->edges, cycle->length) {
+            if ((*edge)->to->name != deadlock->table || (*edge)->to->database != deadlock->database)
+                continue;
+            for (const CodePath *example = (*edge)->examples; example; example = example->next_example)
+                if (example->statement == deadlock->statement)
+                    return cycle;
+            of_table = of_table ? of_table : cycle;
+        }
+    return of_table;
+}
+
 bool cycle_has_deadlocked(const OrderCycle *cycle)
 {
     FOR_EACH (edge, cycle->edges, cycle->length)

@@ -23,6 +23,9 @@ typedef struct {
 
 OrderGraph graph_build(const Summary *summary);
 void graph_free(OrderGraph *graph);
+/* The cycle that explains a deadlock: one that has the victim's statement, or else one that has its table. NULL if
+ * there is none. */
+const OrderCycle *graph_cycle_of(const OrderGraph *graph, const CodePath *deadlock);
 /* Whether the log has a deadlock on one of its tables. */
 bool cycle_has_deadlocked(const OrderCycle *cycle);
 

@@ -131,40 +131,70 @@ static void write_overview(Report *report)
 
 static const char *place_of_read(const CodePath *path)
 {
-    if (path->reads & 1U << READ_POOLED)
+    if (path_has_read(path, READ_POOLED))
         return "often on another connection of a pool";
-    if (path->reads & 1U << READ_NONE)
+    if (path_has_read(path, READ_NONE))
         return "not on this connection";
-    return path->reads & 1U << READ_EARLIER ? "outside the write's transaction" : "";
+    return path_has_read(path, READ_EARLIER) ? "outside the write's transaction" : "";
+}
+
+static void write_edge(Report *report, const OrderEdge *edge)
+{
+    item(report, ITEM_TEXT, "order",
+         edge->from == edge->to ? phrase(report, "rows %s", row_order_name(edge->rows))
+                                : phrase(report, "%s, then %s", edge->from->name, edge->to->name));
+    size_t shown = 0;
+    for (const CodePath *path = edge->examples; path && shown++ < EXAMPLES_SHOWN; path = path->next_example) {
+        statement_item(report, "first", path->related, path);
+        statement_item(report, "then", path->statement, path);
+        item(report, ITEM_TEXT, "at", *path->tags ? path->tags : joined(report, "", "application ", path->application));
+    }
+}
+
+/* Each side's earlier lock, and the one that it then waited for. */
+static void write_deadlock_sides(Report *report, const CodePath *deadlock)
+{
+    const OrderCycle *cycle = graph_cycle_of(&report->graph, deadlock);
+    if (!cycle)
+        return;
+    FOR_EACH (edge, cycle->edges, cycle->length)
+        write_edge(report, *edge);
 }
 
 static void write_path(Report *report, const CodePath *path, size_t rank)
 {
-    FindingKind advice = advise_path(path);
+    PathAdvice advice = advise_path(&report->strings, path);
     const char *verdict = "";
     for (int harm = HARM_LOST; harm >= HARM_NONE; harm--)
         for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
             if (outcome->harm == (Harm)harm)
                 verdict = phrase(report, "%s%s%s %s", verdict, *verdict ? "; " : "", number(report, outcome->count),
                                  describe_outcome(outcome));
-    const char *columns = *path->columns ? phrase(report, " (%s)", path->columns) : "";
+    const char *columns = *advice.columns ? phrase(report, " (%s)", advice.columns) : "";
     report->page->begin_card(
         report->out, path->harm,
         phrase(report, "%zu. %s%s%s%s", rank, advice.title, *path->table ? " on " : "", path->table, columns), verdict);
-    statement_item(report, advice.related_label, path->related, path);
+    statement_item(report, rule_kind(path->rule)->related_label, path->related, path);
     if (path->related_tags != path->tags)
         item(report, ITEM_TEXT, "at", path->related_tags);
-    statement_item(report, advice.statement_label, path->statement, path);
+    statement_item(report, rule_kind(path->rule)->statement_label, path->statement, path);
     item(report, ITEM_TEXT, "at", path->tags);
+    if (path->rule == RULE_DEADLOCK)
+        write_deadlock_sides(report, path);
+    if (path->rule == RULE_UNLOCKED_CHECK)
+        item(report, ITEM_TEXT, "key", *path->columns ? path->columns : "the whole table");
     item(report, ITEM_TEXT, "read was", place_of_read(path));
     const char *client = joined(report, joined(report, "", "user ", path->user), "database ", path->database);
     item(report, ITEM_TEXT, "client", joined(report, client, "application ", path->application));
+    if (path_refusal(path))
+        item(report, ITEM_TEXT, "shape", path->fingerprint);
     item(report, ITEM_TEXT, "seen",
          phrase(report, "%s to %s", clock_format_short(path->first_ms).text, clock_format_short(path->last_ms).text));
     if (path->longest_ms)
         item(report, ITEM_TEXT, "longest", phrase(report, "%s ms", number(report, path->longest_ms)));
-    if (path->rule != RULE_UNLOCKED_WRITE)
+    if (!path_is_write(path))
         item(report, ITEM_TEXT, "detail", path->detail);
+    item(report, ITEM_TEXT, "enforcing", advice.enforcing);
     item(report, ITEM_FIX, "fix", advice.fix);
     report->page->end_card(report->out);
     arena_clear(&report->strings);
@@ -179,8 +209,12 @@ static void write_paths(Report *report, const char *heading, bool wants_transact
     report->page->heading(report->out, heading);
     if (!count)
         report->page->paragraph(report->out, HARM_NONE, "None.");
-    for (size_t at = 0; at < MIN(count, report->contents->top); at++)
+    for (size_t at = 0; at < MIN(count, report->contents->top); at++) {
+        PathEvidence evidence = path_evidence(paths[at]);
+        if (!wants_transactions && (at == 0 || evidence != path_evidence(paths[at - 1])))
+            report->page->paragraph(report->out, HARM_NONE, describe_evidence(evidence));
         write_path(report, paths[at], at + 1);
+    }
     say_rest(report, count);
     report->out->failed |= list.failed;
     buffer_free(&list);
@@ -220,19 +254,6 @@ static void write_tables(Report *report)
     report->page->table(report->out, cells, COUNT_OF(headings), rows);
     say_rest(report, count);
     buffer_free(&list);
-}
-
-static void write_edge(Report *report, const OrderEdge *edge)
-{
-    item(report, ITEM_TEXT, "order",
-         edge->from == edge->to ? phrase(report, "rows %s", row_order_name(edge->rows))
-                                : phrase(report, "%s, then %s", edge->from->name, edge->to->name));
-    size_t shown = 0;
-    for (const CodePath *path = edge->examples; path && shown++ < EXAMPLES_SHOWN; path = path->next_example) {
-        statement_item(report, "first", path->related, path);
-        statement_item(report, "then", path->statement, path);
-        item(report, ITEM_TEXT, "at", *path->tags ? path->tags : joined(report, "", "application ", path->application));
-    }
 }
 
 static void write_cycle(Report *report, const OrderCycle *cycle, size_t rank)
@@ -295,6 +316,16 @@ static void write_rule_changes(Report *report)
         report->page->paragraph(report->out, HARM_NONE,
                                 phrase(report, "%s earlier; `audit show --rule start --rule reload` has them all.",
                                        number(report, earlier)));
+}
+
+void report_write_cards(const ReportCards *cards, const Page *page, Buffer *out)
+{
+    Report report = {.page = page, .out = out};
+    for (size_t at = 0; at < cards->path_count; at++)
+        write_path(&report, cards->paths[at], at + 1);
+    for (size_t at = 0; at < cards->cycle_count; at++)
+        write_cycle(&report, cards->cycles[at], at + 1);
+    arena_free(&report.strings);
 }
 
 void report_write(const ReportContents *contents, const Page *page, Buffer *out)

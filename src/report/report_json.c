@@ -77,11 +77,14 @@ static json_t *columns_of(const CodePath *path)
 
 static json_t *path_object(const CodePath *path)
 {
-    FindingKind advice = advise_path(path);
+    Arena words = {0};
+    PathAdvice advice = advise_path(&words, path);
     const JsonMember members[] = {
         {"rule", json_string(rule_name(path->rule))},
         {"title", json_string(advice.title)},
         {"harm", json_string(harm_name(path->harm))},
+        {"evidence", json_string(evidence_name(path_evidence(path)))},
+        {"enforcing", string_or_null(advice.enforcing_name)},
         {"count", count_of(path->count)},
         {"outcomes", outcomes_of(path)},
         {"user", string_or_null(path->user)},
@@ -90,6 +93,7 @@ static json_t *path_object(const CodePath *path)
         {"table", string_or_null(path->table)},
         {"columns", columns_of(path)},
         {"statement", string_or_null(path->statement)},
+        {"fingerprint", string_or_null(path->fingerprint)},
         {"at", string_or_null(path->tags)},
         {"related", string_or_null(path->related)},
         {"related_at", string_or_null(path->related_tags)},
@@ -98,8 +102,9 @@ static json_t *path_object(const CodePath *path)
         {"first", time_of(path->first_ms)},
         {"last", time_of(path->last_ms)},
         {"longest_ms", path->longest_ms ? count_of(path->longest_ms) : json_null()},
-        {"fix", json_string(advice.fix)},
+        {"fix", json_of_text(text_of(advice.fix))},
     };
+    arena_free(&words);
     return object_of(members, COUNT_OF(members));
 }
 

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "config/rules_names.h"
+#include "report/logged_sql.h"
 
 #include <sys/param.h>
 
@@ -58,20 +59,15 @@ static const char *keep(Summary *summary, Text text)
     return string->text;
 }
 
-static uint64_t hash_name(const Summary *summary, uint64_t seed, Text name)
-{
-    return summary->names_as_rules ? hash_number(seed, rules_hash_name(NULL, name.data)) : hash_text(seed, name);
-}
-
 static Harm harm_of(const Record *record)
 {
     Harm when_observed = rule_kind(record->rule)->harm;
     if (when_observed == HARM_NONE || record->action == ACTION_ALLOWED)
         return HARM_NONE;
-    if (record->action == ACTION_LOCKED || record->action == ACTION_VERIFIED)
-        return HARM_HANDLED;
-    if (record->action != ACTION_OBSERVED)
+    if (record->action == ACTION_REFUSED || record->action == ACTION_BOUNDED || record->action == ACTION_TERMINATED)
         return HARM_FAILED;
+    if (record->action != ACTION_OBSERVED)
+        return HARM_HANDLED;
     bool would_be_refused = record->text[FIELD_SQLSTATE].length;
     return would_be_refused ? MAX(when_observed, HARM_WARNED) : when_observed;
 }
@@ -85,7 +81,7 @@ static void keep_columns(Summary *summary, CodePath *path, const Record *record)
         path->column_names[at] = keep(summary, text_of(record->columns[at]));
 }
 
-static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, size_t room)
+static CodePath *new_path(Summary *summary, const Record *record, Rule rule, uint64_t key, size_t room)
 {
     CodePath *path = add(summary, &summary->paths, key, sizeof *path, room);
     if (!path)
@@ -97,6 +93,7 @@ static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, 
         [FIELD_TABLE] = &path->table,
         [FIELD_RELATED_TABLE] = &path->related_table,
         [FIELD_STATEMENT] = &path->statement,
+        [FIELD_FINGERPRINT] = &path->fingerprint,
         [FIELD_RELATED] = &path->related,
         [FIELD_TAGS] = &path->tags,
         [FIELD_RELATED_TAGS] = &path->related_tags,
@@ -106,7 +103,9 @@ static CodePath *new_path(Summary *summary, const Record *record, uint64_t key, 
         if (strings[field])
             *strings[field] = keep(summary, record->text[field]);
     keep_columns(summary, path, record);
+    path->rule = rule;
     path->rows = record->rows;
+    path->has_version_check = path_is_write(path) && logged_has_version_check(path->statement, path->table);
     path->first_ms = record->time_ms;
     return path;
 }
@@ -119,6 +118,7 @@ static void add_outcome(Summary *summary, CodePath *path, const Record *record, 
     if (!outcome && summary->arena.size < ROOM_FOR_TOTALS) {
         outcome = ARENA_NEW(&summary->arena, PathOutcome, 1);
         *outcome = (PathOutcome){.rule = record->rule, .action = record->action, .harm = harm};
+        outcome->sqlstate = keep(summary, record->text[FIELD_SQLSTATE]);
         LL_PREPEND(path->outcomes, outcome);
     }
     if (outcome)
@@ -136,7 +136,9 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     static const RecordField parts[] = {FIELD_USER,    FIELD_DATABASE,      FIELD_APPLICATION,
                                         FIELD_TABLE,   FIELD_RELATED_TABLE, FIELD_STATEMENT,
                                         FIELD_RELATED, FIELD_TAGS,          FIELD_ROWS};
-    Rule rule = record->rule == RULE_STALE_WRITE ? RULE_UNLOCKED_WRITE : record->rule;
+    Rule rule = record->rule == RULE_STALE_WRITE   ? RULE_UNLOCKED_WRITE
+                : record->rule == RULE_STALE_CHECK ? RULE_UNLOCKED_CHECK
+                                                   : record->rule;
     uint64_t key = rule;
     FOR_EACH (part, parts, COUNT_OF(parts))
         key = hash_text(key, record->text[*part]);
@@ -144,9 +146,8 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     if (!record->text[FIELD_STATEMENT].length && rule_kind(rule)->topic == TOPIC_OPERATION)
         key = hash_text(hash_text(key, record->text[FIELD_DETAIL]), record->text[FIELD_COLUMNS]);
     CodePath *path = find(summary->paths, key);
-    if (!path && !(path = new_path(summary, record, key, room)))
+    if (!path && !(path = new_path(summary, record, rule, key, room)))
         return NULL;
-    path->rule = rule;
     if (record->text[FIELD_COLUMNS].length > strlen(path->columns) && summary->arena.size < room)
         keep_columns(summary, path, record);
     path->reads |= 1U << record->read;
@@ -157,10 +158,15 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     return path;
 }
 
+static uint64_t table_key(const Summary *summary, Text database, Text name)
+{
+    return summary->names_as_rules ? rules_hash_name(NULL, name.data) : hash_text(hash_text(0, database), name);
+}
+
 static TableTotals *find_table(Summary *summary, const Record *record, RecordField field, size_t room)
 {
     Text name = record->text[field], database = record->text[FIELD_DATABASE];
-    uint64_t key = hash_name(summary, summary->names_as_rules ? 0 : hash_text(0, database), name);
+    uint64_t key = table_key(summary, database, name);
     TableTotals *table = find(summary->tables, key);
     if (!table && (table = add(summary, &summary->tables, key, sizeof *table, room))) {
         table->name = keep(summary, name);
@@ -170,25 +176,18 @@ static TableTotals *find_table(Summary *summary, const Record *record, RecordFie
     return table;
 }
 
-static void add_columns(Summary *summary, TableTotals *table, const Record *record)
+/* A stale write names first the column that had changed. */
+static void add_stale_column(Summary *summary, TableTotals *table, const char *name)
 {
-    FOR_EACH (name, record->columns, record->column_count) {
-        size_t count = 0;
-        OverwrittenColumn *column = table->columns;
-        for (; column && strcmp(column->name, *name) != 0; column = column->next)
-            count++;
-        if (column || count == MOST_COLUMNS || summary->arena.size >= ROOM_FOR_TOTALS)
-            continue;
-        column = ARENA_NEW(&summary->arena, OverwrittenColumn, 1);
-        column->name = keep(summary, text_of(*name));
-        LL_APPEND(table->columns, column);
-    }
-}
-
-static bool is_overwrite(const Record *record)
-{
-    return (record->rule == RULE_STALE_WRITE || record->rule == RULE_UNLOCKED_WRITE) &&
-           record->action != ACTION_ALLOWED;
+    size_t count = 0;
+    ChangedColumn *column = table->stale_columns;
+    for (; column && strcmp(column->name, name) != 0; column = column->next)
+        count++;
+    if (column || count == MOST_COLUMNS || summary->arena.size >= ROOM_FOR_TOTALS)
+        return;
+    column = ARENA_NEW(&summary->arena, ChangedColumn, 1);
+    column->name = keep(summary, text_of(name));
+    LL_APPEND(table->stale_columns, column);
 }
 
 static bool add_to_table(Summary *summary, const Record *record)
@@ -208,24 +207,8 @@ static bool add_to_table(Summary *summary, const Record *record)
     table->is_append_only |= rule == RULE_APPEND_ONLY;
     table->has_deadlocked |= rule == RULE_DEADLOCK;
     table->is_pooled |= record->read == READ_POOLED;
-    if (is_overwrite(record) || rule == RULE_UNLOCKED_READ)
-        add_columns(summary, table, record);
-    return true;
-}
-
-static bool add_to_client(Summary *summary, const Record *record)
-{
-    uint64_t key = hash_name(summary, 0, record->text[FIELD_USER]);
-    key = hash_name(summary, hash_name(summary, key, record->text[FIELD_DATABASE]), record->text[FIELD_APPLICATION]);
-    ClientTotals *client = find(summary->clients, key);
-    if (!client) {
-        if (!(client = add(summary, &summary->clients, key, sizeof *client, ROOM_FOR_TOTALS)))
-            return false;
-        client->user = keep(summary, record->text[FIELD_USER]);
-        client->database = keep(summary, record->text[FIELD_DATABASE]);
-        client->application = keep(summary, record->text[FIELD_APPLICATION]);
-    }
-    *(record->read == READ_EARLIER ? &client->with_read : &client->without_read) += record->count;
+    if (rule == RULE_STALE_WRITE && record->column_count)
+        add_stale_column(summary, table, record->columns[0]);
     return true;
 }
 
@@ -273,8 +256,6 @@ static bool add_finding(Summary *summary, const Record *record)
         path = add_to_path(summary, record, harm, weights[harm].room);
         is_whole = (!has_table || add_to_table(summary, record)) && path;
     }
-    if (is_overwrite(record) && record->read != READ_UNSTATED && record->read != READ_IN_TRANSACTION)
-        is_whole &= add_to_client(summary, record);
     bool is_order =
         record->rule == RULE_ORDER_SEEN || (record->rule == RULE_LOCK_ORDER && record->action != ACTION_LOCKED);
     if (is_order && has_table && record->text[FIELD_RELATED_TABLE].length && (path || record->rule == RULE_ORDER_SEEN))
@@ -295,7 +276,7 @@ void summary_add(Summary *summary, const Record *record)
 
 void summary_free(Summary *summary)
 {
-    Keyed *tables[] = {summary->paths, summary->tables, summary->edges, summary->clients, summary->strings};
+    Keyed *tables[] = {summary->paths, summary->tables, summary->edges, summary->strings};
     FOR_EACH (table, tables, COUNT_OF(tables))
         HASH_CLEAR(hh, *table);
     arena_free(&summary->arena);
@@ -307,6 +288,24 @@ uint64_t summary_count(const Summary *summary, Rule rule)
     for (Action action = 0; action < ACTION_COUNT; action++)
         count += summary->findings[rule][action];
     return count;
+}
+
+bool path_is_write(const CodePath *path)
+{
+    return path->rule == RULE_UNLOCKED_WRITE || path->rule == RULE_UNLOCKED_CHECK;
+}
+
+const char *path_refusal(const CodePath *path)
+{
+    for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
+        if (strncmp(outcome->sqlstate, "LG", 2) == 0)
+            return outcome->sqlstate;
+    return NULL;
+}
+
+const TableTotals *summary_table_of(const Summary *summary, const CodePath *path)
+{
+    return find(summary->tables, table_key(summary, text_of(path->database), text_of(path->table)));
 }
 
 double table_conflict_rate(const TableTotals *table)

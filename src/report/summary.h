@@ -8,8 +8,11 @@
 #include "report/record.h"
 #include "report/timeline.h"
 
-/* Above this share of conflicts, locking the read is cheaper than retrying. */
-#define PESSIMISTIC_RATE 0.10
+/* Above this share of conflicts, waiting for a turn is cheaper than retrying. */
+#define CONTENDED_RATE 0.10
+
+#define RULE_UNLOCKED_CHECK rule_named(text_of("unlocked_check"))
+#define RULE_STALE_CHECK rule_named(text_of("stale_check"))
 
 /* The head of everything that a summary keeps in a hash table. */
 typedef struct {
@@ -32,6 +35,7 @@ typedef struct PathOutcome {
     Rule rule;
     Action action;
     Harm harm;
+    const char *sqlstate; /* that the client got, or would have got */
     uint64_t count;
     struct PathOutcome *next;
 } PathOutcome;
@@ -39,14 +43,15 @@ typedef struct PathOutcome {
 /* One statement, after one related statement, from one place in one client. Strings are "" where unknown. */
 typedef struct CodePath {
     Keyed keyed;
-    Rule rule; /* RULE_UNLOCKED_WRITE also stands for the stale writes of the same read and write */
+    Rule rule; /* an unlocked write or check also stands for the stale ones of the same read and write */
     const char *user, *database, *application, *table, *related_table;
     const char *columns; /* "a, b": the longest list of its records */
     const char **column_names;
     size_t column_count;
-    const char *statement, *related, *tags, *related_tags, *detail;
+    const char *statement, *fingerprint, *related, *tags, *related_tags, *detail;
     RowOrder rows;
     unsigned reads; /* a bit for each ReadPlace */
+    bool has_version_check;
     PathOutcome *outcomes;
     Harm harm;                  /* its worst */
     uint64_t harm_count, count; /* how often it was that bad; all */
@@ -55,15 +60,15 @@ typedef struct CodePath {
     struct CodePath *next_example; /* of its OrderEdge */
 } CodePath;
 
-typedef struct OverwrittenColumn {
+typedef struct ChangedColumn {
     const char *name;
-    struct OverwrittenColumn *next;
-} OverwrittenColumn;
+    struct ChangedColumn *next;
+} ChangedColumn;
 
 typedef struct {
     Keyed keyed;
     const char *database, *name;
-    OverwrittenColumn *columns; /* that were read and then overwritten */
+    ChangedColumn *stale_columns; /* that were found changed between a read and a write */
     uint64_t stale, version_conflicts, unchanged, locked_reads, refused, lock_failures;
     bool is_append_only, is_pooled, has_deadlocked;
     bool is_ordered; /* an OrderEdge touches it */
@@ -80,17 +85,10 @@ typedef struct {
     size_t example_count;
 } OrderEdge;
 
-/* Overwrites that did not have their read in their own transaction. */
-typedef struct {
-    Keyed keyed;
-    const char *user, *database, *application;
-    uint64_t with_read, without_read;
-} ClientTotals;
-
 /* All zeroes is an empty summary. */
 typedef struct {
-    bool names_as_rules; /* set first: tables and clients that one rule would match are one */
-    Keyed *paths, *tables, *edges, *clients, *strings;
+    bool names_as_rules; /* set first: tables that one rule would match are one */
+    Keyed *paths, *tables, *edges, *strings;
     Arena arena;
     Timeline timeline;
     int64_t first_ms, last_ms;
@@ -103,6 +101,18 @@ typedef struct {
 void summary_add(Summary *summary, const Record *record);
 void summary_free(Summary *summary);
 uint64_t summary_count(const Summary *summary, Rule rule);
+
+static inline bool path_has_read(const CodePath *path, ReadPlace place)
+{
+    return path->reads & 1U << place;
+}
+
+/* Whether it is a write that may rest on a read: an overwrite, or the act that follows a check. */
+bool path_is_write(const CodePath *path);
+/* The SQLSTATE that `mode: enforce` gives it every time, such as LG001; NULL if it is refused only in a race. */
+const char *path_refusal(const CodePath *path);
+/* NULL if no finding names the path's table. */
+const TableTotals *summary_table_of(const Summary *summary, const CodePath *path);
 
 /* The share of its compared overwrites that met a change. Negative if none was compared. */
 double table_conflict_rate(const TableTotals *table);

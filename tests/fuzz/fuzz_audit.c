@@ -6,8 +6,8 @@
 #include "report/report.h"
 #include "report/report_json.h"
 #include "report/show.h"
-#include "report/suggest.h"
 #include "report/verify.h"
+#include "suggest/suggest.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -69,8 +69,11 @@ static void write_summaries(const ReportContents *for_report, const Summary *for
     require(parsed, "the report is not JSON", buffer_text(out));
     json_decref(parsed);
     require_text(out);
-    suggest_write(for_rules, out);
     Buffer faults = {0};
+    RulesDraft draft = {0};
+    require(draft_open(&draft, NULL, &faults), "no draft", text_of(""));
+    suggest_write(for_rules, &draft, MODE_ENFORCE, out);
+    draft_free(&draft);
     const Rules *rules = rules_parse(buffer_text(out), "suggested", &faults);
     require(rules, buffer_string(&faults), buffer_text(out));
     rules_release(rules);

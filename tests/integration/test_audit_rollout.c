@@ -62,11 +62,11 @@ static void the_suggested_rules_end_the_observed_race(void **state)
     assert_contains(report, "stale, and let through");
     assert_contains(report, "read       SELECT stock FROM \"Products\" WHERE id = $1");
     assert_contains(report, "at         controller=carts\n");
-    assert_contains(report, "above 10%: lock the reads");
+    assert_contains(report, "above 10%: guard the columns");
 
     const char *rules = audit_ok("suggest %s", proxy.audit_path);
-    assert_contains(rules, "guard: [stock]\n    strategy: pessimistic");
-    assert_contains(rules, "application: \"kiosk\"}\n    outside_transaction: verify");
+    assert_contains(rules, "guard: [stock]  # stock: changed between a read and a write");
+    assert_contains(rules, "application: kiosk}\n    outside_transaction: verify");
     assert_lacks(rules, "checkout");
     file_put(proxy.rules_path, rules);
     run_ok("%s check %s", lockgate_program(), proxy.rules_path);
@@ -107,7 +107,7 @@ static void opposite_code_paths_show_as_a_cycle_after_one_run_each(void **state)
                             "   then       UPDATE accounts SET balance = balance - $1 WHERE id = $2\n");
     const char *rules = audit_ok("suggest %s", proxy.audit_path);
     assert_contains(rules,
-                    "- public.accounts\n    - public.orders\n  # Does not fit: public.orders before public.accounts");
+                    "- public.accounts\n    - public.orders\n\n# Does not fit: public.orders before public.accounts");
     run_ok("%s check %s --database '%s'", lockgate_program(), scratch_file("rules.yaml", rules), server.url);
 }
 
@@ -122,12 +122,39 @@ static void one_code_path_that_takes_rows_both_ways_shows_as_a_cycle(void **stat
     assert_contains(audit_ok("report %s", proxy.audit_path), "Cycle 1: rows of public.accounts in both orders");
 }
 
+static void a_deadlock_shows_both_sides(void **state)
+{
+    static const char charge[] = "UPDATE accounts SET balance = balance - 1 WHERE id = 1";
+    static const char total[] = "UPDATE orders SET total = total + 1 WHERE id = 1";
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = "mode: observe\n"});
+    PGconn *victim = db_connect(proxy.port), *other = db_connect(proxy.port);
+    db_run(victim, "SET deadlock_timeout = '10ms'");
+    db_run(other, "SET deadlock_timeout = '1h'");
+    db_run(victim, "BEGIN; %s", total);
+    db_run(other, "BEGIN; %s", charge);
+    db_send(other, "%s", total);
+    db_wait_until_blocked(direct, other);
+    assert_sqlstate(victim, charge, "40P01");
+    assert_string_equal(db_receive(other), "UPDATE 1");
+    db_run(other, "COMMIT");
+    PQfinish(victim);
+    PQfinish(other);
+    lockgate_stop(&proxy);
+    const char *card = audit_ok("report %s | sed -n '/^1. Deadlock on public.accounts/,/fix/p'", proxy.audit_path);
+    assert_contains(card, "first      UPDATE accounts SET balance = balance - $1 WHERE id = $2\n"
+                          "   then       UPDATE orders SET total = total + $1 WHERE id = $2\n");
+    assert_contains(card, "first      UPDATE orders SET total = total + $1 WHERE id = $2\n"
+                          "   then       UPDATE accounts SET balance = balance - $1 WHERE id = $2\n");
+    assert_contains(card, "enforcing  replays the victim's transaction");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_suggested_rules_end_the_observed_race),
         cmocka_unit_test(opposite_code_paths_show_as_a_cycle_after_one_run_each),
         cmocka_unit_test(one_code_path_that_takes_rows_both_ways_shows_as_a_cycle),
+        cmocka_unit_test(a_deadlock_shows_both_sides),
     };
     return cmocka_run_group_tests(tests, start_server, stop_server);
 }

@@ -1,5 +1,4 @@
-/* `audit report` and `audit suggest`. */
-#include "config/rules.h"
+/* `audit report`. */
 #include "report/shorten.h"
 #include "report/summary.h"
 #include "tests/unit/audit_kit.h"
@@ -24,17 +23,6 @@ static Finding overwrite(const char *table, ReadPlace read)
                      .statement = "UPDATE"};
 }
 
-static const Rules *suggested_rules(const char *path)
-{
-    const char *yaml = audit_ok("suggest %s", path);
-    Buffer faults = {0};
-    const Rules *rules = rules_parse(text_of(yaml), "suggested", &faults);
-    if (!rules)
-        FAIL("%s\n%s", buffer_string(&faults), yaml);
-    buffer_free(&faults);
-    return rules;
-}
-
 static void the_worst_path_comes_first_with_its_read_place_and_fix(void **state)
 {
     const char *report = audit_ok("report %s", kit_sample_log("web", "public.products"));
@@ -50,7 +38,7 @@ static void the_worst_path_comes_first_with_its_read_place_and_fix(void **state)
     assert_before(report, "Long and abandoned transactions\n", "longest    61,234 ms");
 }
 
-static void above_a_tenth_of_conflicts_the_advice_is_pessimistic(void **state)
+static void above_a_tenth_of_conflicts_the_advice_is_to_guard(void **state)
 {
     KitLog kit = kit_open((AuditOptions){0});
     for (uint64_t stale = 10; stale <= 11; stale++) {
@@ -63,15 +51,68 @@ static void above_a_tenth_of_conflicts_the_advice_is_pessimistic(void **state)
     kit_add(&kit, 3, (Finding){.rule = RULE_VERSION_CONFLICT, .action = ACTION_OBSERVED, .table = "s.v"});
     kit_close(&kit);
     const char *table = audit_ok("report %s | grep '^s\\.' | tr -s ' '", kit.path);
-    assert_string_equal(table, "s.t11 11 89 11.0% 0 0 0 above 10%: lock the reads (strategy: pessimistic)\n"
-                               "s.t10 10 90 10.0% 0 0 0 up to 10%: verify and retry (strategy: auto or optimistic)\n"
+    assert_string_equal(table, "s.t11 11 89 11.0% 0 0 0 above 10%: guard the columns, so that reads take turns\n"
+                               "s.t10 10 90 10.0% 0 0 0 up to 10%: verify and retry\n"
                                "s.v 3 0 - 0 0 0 no rate: version checks that succeed are not logged\n");
-    const Rules *rules = suggested_rules(kit.path);
-    assert_int_equal(rules->defaults.mode, MODE_ENFORCE);
-    assert_int_equal(rules_next_for_table(rules, "s", "t10", NULL)->strategy, STRATEGY_AUTO);
-    assert_int_equal(rules_next_for_table(rules, "s", "t11", NULL)->strategy, STRATEGY_PESSIMISTIC);
-    assert_null(rules_next_for_table(rules, "s", "v", NULL));
-    rules_release(rules);
+}
+
+static Finding write_of(const char *column, const char *statement, ReadPlace read)
+{
+    static const char *columns[1];
+    columns[0] = column;
+    Finding finding = overwrite("s.t", read);
+    finding.columns = columns;
+    finding.statement = statement;
+    finding.related = read == READ_NONE ? NULL : "SELECT * FROM t WHERE id = $1";
+    return finding;
+}
+
+static void losses_come_before_races_and_races_before_guesses(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    Finding blind = write_of("stock", "blind", READ_NONE);
+    blind.sqlstate = "LG001";
+    kit_add(&kit, 900, blind);
+    Finding stale = write_of("updated_unix", "clock", READ_IN_TRANSACTION);
+    stale.rule = RULE_STALE_WRITE;
+    kit_add(&kit, 800, stale);
+    kit_add(&kit, 700,
+            write_of("stock", "UPDATE t SET stock = $1, version = $2 WHERE id = $3 AND version = $4", READ_EARLIER));
+    kit_add(&kit, 2, write_of("stock", "race", READ_EARLIER));
+    stale = write_of("stock", "loss", READ_IN_TRANSACTION);
+    stale.rule = RULE_STALE_WRITE;
+    kit_add(&kit, 1, stale);
+    kit_close(&kit);
+    json_t *report = json_loads(audit_ok("report --json %s", kit.path), 0, NULL), *path;
+    const char *ranking = "";
+    size_t at;
+    json_array_foreach (json_object_get(report, "paths"), at, path)
+        ranking = formatted("%s%.6s %s %s; ", ranking, record_field(path, "statement"), record_field(path, "evidence"),
+                            record_field(path, "enforcing"));
+    json_decref(report);
+    assert_string_equal(
+        ranking, "loss loss waited; race risk waited; clock guess null; blind guess refused; UPDATE none null; ");
+    assert_contains(audit_ok("report %s", kit.path), "enforcing  would have refused it (LG001)\n");
+}
+
+static void the_fix_fits_the_statement(void **state)
+{
+    static const char *const cases[][3] = {
+        {"stock", "UPDATE t SET stock = $1 WHERE id = $2", "(SET stock = stock - $1)"},
+        {"stock", "UPDATE t SET stock = stock - $1 WHERE id = $2", "add AND stock >= the amount"},
+        {"lastSeenAt", "UPDATE t SET \"lastSeenAt\" = $1 WHERE id = $2", "None if lastSeenAt is a clock"},
+        {"payState", "UPDATE t SET \"payState\" = $1 WHERE id = $2", "add AND \"payState\" = the value that was read"},
+        {"num_stars", "UPDATE t SET num_stars = (SELECT count(*) FROM stars) WHERE id = $1", "recount in a later"},
+    };
+    for (size_t at = 0; at < COUNT_OF(cases); at++) {
+        KitLog kit = kit_open((AuditOptions){0});
+        kit_add(&kit, 1, write_of(cases[at][0], cases[at][1], READ_IN_TRANSACTION));
+        kit_close(&kit);
+        const char *fix = audit_ok("report %s | grep '^   fix'", kit.path);
+        assert_contains(fix, cases[at][2]);
+        if (at > 0)
+            assert_lacks(fix, " - $1");
+    }
 }
 
 static void cycles_are_found_and_nothing_else_is_one(void **state)
@@ -99,84 +140,11 @@ static void cycles_are_found_and_nothing_else_is_one(void **state)
                     "   then       UPDATE s.a /* then */\n");
 }
 
-static void the_suggested_order_follows_most_traffic_and_names_the_rest(void **state)
-{
-    KitLog kit = kit_open((AuditOptions){0});
-    kit_add_order(&kit, "s.b", "s.a", ROWS_UNSTATED);
-    kit_add_order(&kit, "s.a", "s.b", ROWS_UNSTATED);
-    kit_add_order(&kit, "s.a", "s.b", ROWS_UNSTATED);
-    kit_add_order(&kit, "s.z", "s.a", ROWS_UNSTATED);
-    kit_add_order(&kit, "advisory:k", "s.z", ROWS_UNSTATED);
-    kit_add_order(&kit, "pg_temp_3.t", "s.z", ROWS_UNSTATED);
-    kit_close(&kit);
-    assert_contains(audit_ok("suggest %s", kit.path),
-                    "  tables:\n    - s.z\n    - s.a\n    - s.b\n  # Does not fit: s.b before s.a\n"
-                    "  #   first  UPDATE s.b /* first */\n  #   then   UPDATE s.a /* then */\n");
-}
-
-static void only_clients_that_keep_their_connection_may_verify(void **state)
-{
-    static const struct {
-        const char *application;
-        ReadPlace read;
-        OutsideTransaction expected;
-    } cases[] = {
-        {"django", READ_EARLIER, OUTSIDE_VERIFY},
-        {"", READ_EARLIER, OUTSIDE_VERIFY},
-        {"a: \"[b]?\\\nc", READ_EARLIER, OUTSIDE_VERIFY},
-        {"tx ", READ_EARLIER, OUTSIDE_REJECT},
-        {"prisma", READ_EARLIER, OUTSIDE_REJECT},
-        {"Prisma", READ_POOLED, OUTSIDE_REJECT},
-        {"blind", READ_NONE, OUTSIDE_REJECT},
-        {"tx", READ_IN_TRANSACTION, OUTSIDE_REJECT},
-        {"*", READ_EARLIER, OUTSIDE_REJECT},
-    };
-    KitLog kit = kit_open((AuditOptions){0});
-    FOR_EACH (client, cases, COUNT_OF(cases)) {
-        Finding finding = overwrite("s.t", client->read);
-        finding.application = client->application;
-        kit_add(&kit, 2, finding);
-    }
-    kit_close(&kit);
-    const Rules *rules = suggested_rules(kit.path);
-    FOR_EACH (client, cases, COUNT_OF(cases)) {
-        ClientIdentity identity = {"app", "shop", client->application, "local"};
-        assert_int_equal(rules_for_client(rules, &identity)->outside_transaction, client->expected);
-    }
-    rules_release(rules);
-    assert_contains(audit_ok("suggest %s", kit.path), "application prisma: writes often come with no read");
-}
-
-static void any_name_comes_back_from_the_suggested_rules(void **state)
-{
-    static const char *const names[] = {"Order Items",    "a.b", "null", "x: [y] #z", "it's \"q\"",
-                                        "\xc3\xa9\n\x01", "*",   "- a"};
-    KitLog kit = kit_open((AuditOptions){0});
-    FOR_EACH (name, names, COUNT_OF(names)) {
-        Finding finding = overwrite(formatted("s.%s", *name), READ_IN_TRANSACTION);
-        finding.columns = name;
-        kit_add(&kit, 1, finding);
-        finding.database = "other";
-        kit_add(&kit, 1, finding);
-        kit_add_order(&kit, "S.ORDER ITEMS", finding.table, ROWS_DESCENDING);
-    }
-    kit_close(&kit);
-    const Rules *rules = suggested_rules(kit.path);
-    assert_int_equal(rules->table_count, COUNT_OF(names));
-    FOR_EACH (name, names, COUNT_OF(names)) {
-        const TableRule *rule = rules_next_for_table(rules, "s", *name, NULL);
-        assert_true(rule && rule->rank && rule->guard_count == 1);
-        assert_string_equal(rule->guard[0], *name);
-    }
-    rules_release(rules);
-}
-
-static void an_empty_log_gives_an_empty_report_and_valid_rules(void **state)
+static void an_empty_log_gives_an_empty_report(void **state)
 {
     const char *path = scratch_file("log", "");
     assert_contains(audit_ok("report %s", path), "No records.");
     assert_contains(audit_ok("report --html - %s", path), "</html>");
-    rules_release(suggested_rules(path));
 }
 
 static void long_lists_are_shortened_and_all_else_stays(void **state)
@@ -281,12 +249,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_worst_path_comes_first_with_its_read_place_and_fix),
-        cmocka_unit_test(above_a_tenth_of_conflicts_the_advice_is_pessimistic),
+        cmocka_unit_test(above_a_tenth_of_conflicts_the_advice_is_to_guard),
+        cmocka_unit_test(losses_come_before_races_and_races_before_guesses),
+        cmocka_unit_test(the_fix_fits_the_statement),
         cmocka_unit_test(cycles_are_found_and_nothing_else_is_one),
-        cmocka_unit_test(the_suggested_order_follows_most_traffic_and_names_the_rest),
-        cmocka_unit_test(only_clients_that_keep_their_connection_may_verify),
-        cmocka_unit_test(any_name_comes_back_from_the_suggested_rules),
-        cmocka_unit_test(an_empty_log_gives_an_empty_report_and_valid_rules),
+        cmocka_unit_test(an_empty_log_gives_an_empty_report),
         cmocka_unit_test(long_lists_are_shortened_and_all_else_stays),
         cmocka_unit_test(a_report_shortens_lists_around_the_columns_at_risk),
         cmocka_unit_test(rule_changes_are_listed_and_restarts_with_the_same_rules_are_not),

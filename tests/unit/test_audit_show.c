@@ -155,8 +155,7 @@ static void a_log_of_format_version_1_is_read(void **state)
                     "stale_write observed x29  public.products (stock)");
     assert_contains(audit_ok("report " VERSION_1), "30 stale, and let through; 70 found unchanged");
     assert_contains(audit_ok("report " VERSION_1), "The hash chain holds over 16 records");
-    assert_contains(audit_ok("suggest " VERSION_1),
-                    "  public.products:\n    guard: [stock]\n    strategy: pessimistic");
+    assert_contains(audit_ok("suggest " VERSION_1), "  public.products:\n    guard: [stock]");
 }
 
 int main(void)

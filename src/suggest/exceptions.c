@@ -1,0 +1,173 @@
+#include "suggest/exceptions.h"
+
+#include "base/utf8.h"
+#include "config/rules_clients.h"
+#include "report/number.h"
+#include "report/shorten.h"
+
+#include <ctype.h>
+
+enum { LONGEST_PATTERN = 63 * 4, FINGERPRINT_DIGITS = 16 };
+
+static bool matches_key(Arena *arena, const DraftNode *match, const char *key, const char *name)
+{
+    const DraftNode *patterns = draft_find(match, key);
+    if (!patterns)
+        return true;
+    for (const DraftNode *item = patterns->items; item; item = item->next)
+        if (rules_pattern_matches(rules_read_pattern(arena, item->text), name))
+            return true;
+    return !patterns->items && rules_pattern_matches(rules_read_pattern(arena, patterns->text), name);
+}
+
+/* The entry of `clients` that the path's client gets, or NULL. Repeats are logged with no address, so an entry that
+ * names one is passed over. */
+static DraftNode *entry_of(Proposal *proposal, const CodePath *path)
+{
+    const DraftNode *clients = draft_find(proposal->draft->root, "clients");
+    Arena scratch = {0};
+    DraftNode *entry = clients ? clients->items : NULL;
+    for (; entry; entry = entry->next) {
+        const DraftNode *match = draft_find(entry, "match");
+        if (!draft_find(match, "address") && matches_key(&scratch, match, "user", path->user) &&
+            matches_key(&scratch, match, "database", path->database) &&
+            matches_key(&scratch, match, "application", path->application))
+            break;
+    }
+    arena_free(&scratch);
+    return entry;
+}
+
+static bool says(const DraftNode *map, const char *key, const char *word)
+{
+    const DraftNode *node = draft_find(map, key);
+    return node && strcasecmp(node->text, word) == 0;
+}
+
+static void note_refused(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why)
+{
+    Arena *arena = &proposal->draft->arena;
+    Buffer *out = &proposal->refused, statement = {0};
+    shorten_lists(&statement, path->statement, path->column_names, path->column_count);
+    proposal_comment(out, "#   ", arena_printf(arena, "%s %s: %s", sqlstate, path->table, why));
+    proposal_comment(out, "#     ", buffer_string(&statement));
+    proposal_comment(out, "#     at ", path->tags);
+    proposal_comment(out, "#     ",
+                     arena_printf(arena, "user %s, database %s%s%s; seen: %s", path->user, path->database,
+                                  *path->application ? ", application " : "", path->application,
+                                  number_text(path->count).text));
+    buffer_free(&statement);
+}
+
+/* A `match` takes * as a wildcard, and a comma as a mistake, and trims blanks. None may widen an exception. */
+static bool is_exact_pattern(const char *name, const char *special)
+{
+    size_t length = strlen(name);
+    bool has_edge_blank = length && (isspace((unsigned char)name[0]) || isspace((unsigned char)name[length - 1]));
+    return !has_edge_blank && !strpbrk(name, special) && length <= LONGEST_PATTERN && utf8_is_valid(text_of(name));
+}
+
+/* At the end of the list, where it takes no client from another entry. NULL if no `match` can name it alone. */
+static DraftNode *add_entry(RulesDraft *draft, const CodePath *path)
+{
+    if (!*path->user || !*path->database || !is_exact_pattern(path->user, "*,") ||
+        !is_exact_pattern(path->database, "*,") || !is_exact_pattern(path->application, "*"))
+        return NULL;
+    DraftNode *clients = draft_need(draft, draft->root, "clients", YAML_LIST);
+    DraftNode *entry = draft_add(draft, clients, NULL, YAML_MAP), *match = draft_add(draft, entry, "match", YAML_MAP);
+    clients->is_one_line = false;
+    match->is_one_line = true;
+    draft_set(draft, match, "user", path->user);
+    draft_set(draft, match, "database", path->database);
+    draft_set(draft, match, "application", path->application);
+    return entry;
+}
+
+static void propose_verifying(Proposal *proposal, const CodePath *path)
+{
+    DraftNode *entry = entry_of(proposal, path);
+    const DraftNode *holder = draft_find(entry, "outside_transaction") ? entry : proposal->draft->root;
+    if (says(holder, "outside_transaction", "verify"))
+        return;
+    if (says(holder, "outside_transaction", "reject"))
+        note_refused(proposal, path, "LG001", "its read is outside its transaction, and the rules say reject");
+    else if (entry || (entry = add_entry(proposal->draft, path)))
+        draft_set(proposal->draft, entry, "outside_transaction", "verify")->remark =
+            "it reads outside the transaction that writes";
+    else
+        note_refused(proposal, path, "LG001", "its read is outside its transaction, and no `match` names this client");
+}
+
+/* `allow` would switch off the guard for that other use of the statement too. */
+static bool follows_read_elsewhere(const Proposal *proposal, const CodePath *path)
+{
+    FOR_EACH (other, proposal->writes, proposal->write_count)
+        if (other->path->fingerprint == path->fingerprint && other->path->reads != 1U << READ_NONE)
+            return true;
+    return false;
+}
+
+static void propose_allowing(Proposal *proposal, const CodePath *path)
+{
+    RulesDraft *draft = proposal->draft;
+    DraftNode *allow = draft_need(draft, draft->root, "allow", YAML_LIST);
+    for (const DraftNode *entry = allow->items; entry; entry = entry->next)
+        if (says(entry, "fingerprint", path->fingerprint))
+            return;
+    DraftNode *entry = draft_add(draft, allow, NULL, YAML_MAP);
+    Buffer statement = {0};
+    shorten_lists(&statement, path->statement, path->column_names, path->column_count);
+    draft_set(draft, entry, "fingerprint", path->fingerprint)->remark =
+        arena_string(&draft->arena, buffer_string(&statement));
+    draft_set(draft, entry, "reason", "never seen to follow a read");
+    allow->is_one_line = false;
+    buffer_free(&statement);
+}
+
+static void propose_for_blind(Proposal *proposal, const CodePath *path)
+{
+    if (strlen(path->fingerprint) != FINGERPRINT_DIGITS ||
+        strspn(path->fingerprint, "0123456789abcdef") != FINGERPRINT_DIGITS)
+        note_refused(proposal, path, "LG001", "it came with no read");
+    else if (follows_read_elsewhere(proposal, path))
+        note_refused(proposal, path, "LG001",
+                     "the same statement came with and without a read on its connection. If that is a pool, tag its "
+                     "requests; if it is deliberate, tag it lockgate='allow'");
+    else
+        propose_allowing(proposal, path);
+}
+
+static bool meets_guard(const Proposal *proposal, const SeenWrite *write)
+{
+    if (proposal_lists(proposal, write->table, "mode", "observe"))
+        return false;
+    FOR_EACH (column, write->sql.columns, write->sql.column_count)
+        if (column->kind == SET_OVERWRITE && proposal_lists(proposal, write->table, "guard", column->name))
+            return true;
+    return path_refusal(write->path) != NULL;
+}
+
+static void propose_for_write(Proposal *proposal, const CodePath *path)
+{
+    if (path->reads & ~(1U << READ_NONE | 1U << READ_IN_TRANSACTION))
+        propose_verifying(proposal, path);
+    if (path_has_read(path, READ_NONE))
+        propose_for_blind(proposal, path);
+    if (path->reads == 1U << READ_IN_TRANSACTION && path_refusal(path))
+        note_refused(proposal, path, path_refusal(path), "its read cannot be verified; make that FOR UPDATE");
+}
+
+static bool is_exempt(Proposal *proposal, const CodePath *path)
+{
+    return says(entry_of(proposal, path), "mode", "observe");
+}
+
+void propose_exceptions(Proposal *proposal)
+{
+    FOR_EACH (write, proposal->writes, proposal->write_count)
+        if (meets_guard(proposal, write) && !is_exempt(proposal, write->path))
+            propose_for_write(proposal, write->path);
+    for (const CodePath *path = keyed_first(proposal->summary->paths); path; path = keyed_next(path))
+        if (!path_is_write(path) && path_refusal(path) && !is_exempt(proposal, path))
+            note_refused(proposal, path, path_refusal(path), *path->detail ? path->detail : rule_name(path->rule));
+}

@@ -1,0 +1,43 @@
+/* What the steps of a suggestion share. Each step adds to the draft, and to the comments that go above it. */
+#ifndef LOCKGATE_SUGGEST_PROPOSAL_H
+#define LOCKGATE_SUGGEST_PROPOSAL_H
+
+#include "report/path_sql.h"
+#include "suggest/draft.h"
+
+/* A table of the log, as a rule names it. */
+typedef struct {
+    const char *schema; /* NULL if the log has none */
+    const char *name;
+} RuledName;
+
+/* A write that may rest on a read. */
+typedef struct {
+    const CodePath *path;
+    PathSql sql;
+    RuledName table;
+} SeenWrite;
+
+/* It borrows the summary and the draft, and keeps its own strings in the draft's arena. */
+typedef struct {
+    const Summary *summary;
+    RulesDraft *draft;
+    SeenWrite *writes;
+    size_t write_count;
+    bool has_new_guards;
+    Buffer refused, constraints, misfits; /* comment lines */
+} Proposal;
+
+Proposal proposal_new(const Summary *summary, RulesDraft *draft);
+void proposal_free(Proposal *proposal);
+
+/* Whether PostgreSQL could have such a name. */
+bool proposal_is_identifier(const char *name);
+/* False if no rule can name it, or would match it in another session. */
+MUST_CHECK bool proposal_name_table(Proposal *proposal, const char *label, RuledName *table);
+/* Whether the draft lists the column under this key of the table, such as `guard`. A NULL column stands for any. */
+bool proposal_lists(const Proposal *proposal, RuledName table, const char *key, const char *column);
+/* Appends `before` and any text as one line of a comment; nothing if the text is empty. */
+void proposal_comment(Buffer *out, const char *before, const char *text);
+
+#endif
