@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/demo.h"
 #include "cli/init.h"
+#include "cli/run.h"
 #include "cli/serve.h"
 #include "sql/script.h"
 
@@ -22,6 +23,7 @@ static const Command commands[] = {
     {"serve", command_serve, "run the proxy"},
     {"demo", command_demo, "race ten buyers for a stock of ten, directly and through lockgate"},
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
+    {"run", command_run, "run a test suite through the proxy, and fail on a new unsafe pattern"},
     {"init", command_init, "print starter rules from a schema"},
     {"check", command_check, "check a rules file, and hold it against a schema"},
     {"explain", command_explain, "say what each statement of a script would get, and why"},
