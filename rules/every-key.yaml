@@ -8,7 +8,7 @@ outside_transaction: reject   # verify: each request keeps its connection, so su
 strategy: auto                # lock reads always (pessimistic), never (optimistic), or where writes conflict (auto)
 
 timeouts:
-  lock: 2s                    # the lock_timeout of sessions that have none
+  lock: 30s                   # the lock_timeout of sessions that have none
   lock_max: off               # the highest lock_timeout that is honoured
   transaction: off            # ends a session whose transaction is open for longer...
   idle_in_transaction: 60s    # ...or idle for longer, while it holds a lock that lockgate looks after

@@ -5,6 +5,9 @@
 mode: enforce
 strategy: optimistic
 
+timeouts:
+  lock: 2s                  # a write waits this long for a row, then gets 55P03
+
 tables:
   documents:
     guard: [title, body]

@@ -234,8 +234,8 @@ void intent_record(Engine *engine, Execution *execution, const LockIntent *inten
         step->time = engine->now;
         step->rank = intent->rank;
         step->is_ours = intent->is_ours;
-        step->is_timed =
-            intent->is_ours || (intent->use && intent->use->target->policy.is_named && intent->mode <= LOCK_UPDATE);
+        step->is_timed = intent->is_ours || (intent->use && intent->use->target->policy.is_named &&
+                                             (intent->mode <= LOCK_UPDATE || lock_mode_closes_table(intent->mode)));
         step->has_hidden_rows = intent->has_hidden_rows;
     }
     step->asked_at = execution->serial;

@@ -1,10 +1,17 @@
 #include "engine/failure.h"
 
+#include "engine/timeouts.h"
 #include "engine/transaction_events.h"
 #include "inject/verify.h"
 #include "track/engine_state.h"
 #include "track/findings.h"
 #include "wire/message.h"
+
+/* NOWAIT has the same SQLSTATE, and the message may be in any language. */
+bool failure_is_lock_timeout(Text error)
+{
+    return text_is(wire_error_field(error, 'C'), "55P03") && text_is(wire_error_field(error, 'R'), "ProcessInterrupts");
+}
 
 static void word_schema_changed(const Verdict *verdict, Wording *wording)
 {
@@ -81,6 +88,27 @@ static void report_lock_failure(Engine *engine, const Execution *execution, cons
     engine_report(engine, execution, &verdict, prelude);
 }
 
+/* "canceling statement due to lock timeout" would send its reader looking for a setting that the server does not have.
+ */
+static void name_timeout_key(const Engine *engine, Text error, Buffer *replacement)
+{
+    const char *key = engine_timeout_key(engine);
+    if (!key || !failure_is_lock_timeout(error))
+        return;
+    size_t begun = wire_begin(replacement, 'E');
+    WireReader reader = wire_reader(error);
+    for (char code = wire_read_char(&reader); code; code = wire_read_char(&reader)) {
+        const char *field = wire_read_string(&reader).data;
+        if (code == 'M')
+            buffer_printf(replacement, "Mlockgate: %s: %s (set by %s in lockgate's rules)%c",
+                          rule_name(RULE_LOCK_TIMEOUT), field, key, '\0');
+        else if (code != 'P')
+            buffer_printf(replacement, "%c%s%c", code, field, '\0');
+    }
+    buffer_append_char(replacement, '\0');
+    wire_end(replacement, begun);
+}
+
 /* The first failure may come of a change that lockgate had not seen, so a retry is worth it. After that, preludes that
  * only help are left out, and a guard says that it cannot be checked. An error in the client's own text is passed on.
  */
@@ -123,6 +151,8 @@ void engine_fail(Engine *engine, Execution *execution, const Prelude *prelude, T
         engine_refuse(engine, execution, verdict, prelude, false, replacement);
     else if (text_is(sqlstate, "55P03") || text_is(sqlstate, "40P01"))
         report_lock_failure(engine, execution, prelude, sqlstate);
+    if (!verdict && execution)
+        name_timeout_key(engine, error, replacement);
 
     bool is_ours = verdict || (prelude && prelude->kind != PRELUDE_REFUSE && text_is(sqlstate, "55P03"));
     engine_abort(engine, execution, verdict ? verdict->rule : is_ours ? RULE_LOCK_TIMEOUT : RULE_COUNT);

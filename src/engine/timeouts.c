@@ -100,6 +100,16 @@ void engine_confirm_timeout(Engine *engine, const SettingUpdate *update)
         transaction_end(&engine->pipeline.confirmed, true);
 }
 
+const char *engine_timeout_key(const Engine *engine)
+{
+    const Settings *settings = &engine->pipeline.confirmed.level.now;
+    if (engine->policy->mode != MODE_ENFORCE || !settings->lock_timeout)
+        return NULL;
+    if (!settings->has_own_lock_timeout)
+        return "timeouts.lock";
+    return settings->lock_timeout == settings->own_lock_timeout ? NULL : "timeouts.lock_max";
+}
+
 static uint64_t after(uint64_t time, uint32_t milliseconds)
 {
     return milliseconds ? time + milliseconds * UINT64_C(1000) : UINT64_MAX;
@@ -154,8 +164,7 @@ uint64_t engine_deadline(const Engine *engine, bool is_idle)
 
 static void word_long(const Verdict *verdict, Wording *wording)
 {
-    buffer_printf(&wording->message, "a transaction that holds row locks on %s was %s", verdict->text_table,
-                  verdict->text);
+    buffer_printf(&wording->message, "a transaction that holds locks on %s was %s", verdict->text_table, verdict->text);
     buffer_printf(&wording->detail, "It had been open for %llu ms.", (unsigned long long)verdict->duration_ms);
     buffer_printf(&wording->hint,
                   "Commit before any slow work, such as a call to another service, or raise the limit in the rules.");

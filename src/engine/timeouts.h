@@ -32,6 +32,8 @@ void engine_align_timeout(const Engine *engine, const Facts *facts, uint32_t bou
                           TimeoutChange *change);
 void engine_send_timeout(Engine *engine, const TimeoutChange *change);
 void engine_confirm_timeout(Engine *engine, const SettingUpdate *update);
+/* The key of the rules that the lock_timeout in force comes from; NULL if lockgate did not set it. */
+const char *engine_timeout_key(const Engine *engine);
 
 /* When engine_tick() next has something to do; 0 for never. */
 uint64_t engine_deadline(const Engine *engine, bool is_idle);

@@ -24,6 +24,14 @@ void learn_locked_row(Engine *engine, const Execution *execution, const TableUse
     step->has_hidden_rows = false;
 }
 
+static void hold_step(const Engine *engine, LockStep *step)
+{
+    if (!step || step->is_held)
+        return;
+    step->time = engine->now;
+    step->is_held = true;
+}
+
 static void settle_rows(Engine *engine, const Execution *execution, const TableUse *use, LockMode mode, int64_t count)
 {
     const Access *access = use->target->access;
@@ -42,8 +50,7 @@ static void settle_rows(Engine *engine, const Execution *execution, const TableU
     if (step && step->asked_at == execution->serial)
         step->highest = step->highest_held;
     if (step && count != 0) {
-        step->time = step->is_held ? step->time : engine->now;
-        step->is_held = true;
+        hold_step(engine, step);
     } else if (step && !step->is_held && step->serial == execution->serial &&
                execution->facts->kind != STATEMENT_DECLARE) {
         /* It found nothing, so it has no place in the order. */
@@ -106,6 +113,9 @@ void learn_locks(Engine *engine, Execution *execution, int64_t rows)
             settle_rows(engine, execution, use, use->row_lock, proving_count(execution, use, rows));
         if (lock_mode_stops_writers(use->row_lock) && use_row_count(execution, use, rows) != 0)
             note_blind_locks(engine, execution, use);
+        if (execution->facts->kind == STATEMENT_LOCK_TABLE)
+            hold_step(engine,
+                      lock_history_find_step(&engine->transaction.lock_history, use->target->id, execution->shape));
         if (rows != 0)
             note_shared_parents(engine, execution, use->target);
     }

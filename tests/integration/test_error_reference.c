@@ -228,6 +228,8 @@ static const ErrorCase CASES[] = {
      .first = "BEGIN; " DEBIT("items"), .meanwhile = "BEGIN; " DEBIT("wallets"), .last = DEBIT("wallets")},
     {"deadlock", "40P01", close_a_cycle, "timeouts: {lock: 30s}", .is_servers_own = true},
     {"lock_timeout", "55P03", send_statements, "timeouts: {lock: 10ms}", .meanwhile = "BEGIN; " DEBIT("items"),
+     .last = DEBIT("items")},
+    {"lock_timeout", "55P03", send_statements, .first = "SET lock_timeout = 10", .meanwhile = "BEGIN; " DEBIT("items"),
      .last = DEBIT("items"), .is_servers_own = true},
     {"schema_changed", "40001", send_statements, GUARD "strategy: pessimistic",
      .first = "SET ROLE clerk; BEGIN; " READ "; COMMIT", .meanwhile = "REVOKE UPDATE ON items FROM clerk",

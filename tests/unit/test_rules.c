@@ -38,7 +38,7 @@ static void a_file_with_no_keys_gives_the_defaults(void **state)
     const char *files[] = {"", "\n", "# nothing\n", "---\n", "{}", "\xEF\xBB\xBF", "tables:\nclients:\ntimeouts:\n"};
     FOR_EACH (file, files, COUNT_OF(files)) {
         const Rules *rules = parsed(*file);
-        ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT, {2000, 0, 0, 60000}};
+        ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT, {30000, 0, 0, 60000}};
         assert_memory_equal(&rules->defaults, &expected, sizeof expected);
         assert_memory_equal(&rules_default()->defaults, &expected, sizeof expected);
         assert_int_equal(rules->strategy, STRATEGY_AUTO);
@@ -334,7 +334,7 @@ static void the_first_matching_client_overrides_only_what_it_states(void **state
         assert_int_equal(policy->read_window, one->seconds * 1000);
         assert_int_equal(policy->watch, WATCH_ALL);
         assert_int_equal(policy->timeouts.transaction, 7000);
-        assert_int_equal(policy->timeouts.lock, one->seconds == 2 ? 0 : 2000);
+        assert_int_equal(policy->timeouts.lock, one->seconds == 2 ? 0 : 30000);
     }
     rules_release(rules);
 }
