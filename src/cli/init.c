@@ -132,6 +132,8 @@ static void write_table(Starter *starter, const SchemaTable *table)
     if (!guess && !is_ledger) {
         if (version)
             write_remark(starter, table, "has a version column: name the columns to guard, and set `version`.");
+        else if (guess_is_history(table))
+            write_remark(starter, table, "looks like a log: set `append_only` if nothing ever deletes from it.");
     } else if (has_twin(starter, table)) {
         write_remark(starter, table, "is left out: another table's name differs from it only in letter case.");
     } else if (!is_ledger && !table->has_key) {
@@ -140,7 +142,7 @@ static void write_table(Starter *starter, const SchemaTable *table)
         buffer_append_string(out, "  ");
         write_name(starter, table);
         if (is_ledger)
-            buffer_append_string(out, ":\n    append_only: true  # looks like a ledger or a log\n");
+            buffer_append_string(out, ":\n    append_only: true  # looks like a ledger\n");
         else
             buffer_printf(out, ":\n    guard: [%s]  # looks like %s\n", buffer_string(&counters), guess);
         if (version && !is_ledger) {

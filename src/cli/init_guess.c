@@ -22,13 +22,17 @@ bool guess_is_ledger(const SchemaTable *table)
     for (size_t i = 0; i < table->column_count; i++)
         if (name_says(table->columns[i].name, AS_A_WHOLE, "status,state,deleted at,processed at"))
             return false;
-    /* Django deletes from its admin log along with a user, and writes a model's name as one word. */
-    if (name_says(table->name, AS_A_WHOLE, "django admin log"))
-        return false;
+    /* Django writes a model's name as one word. */
     if (name_says(table->name, AT_THE_END, "ledgerentry,ledgerline,journalentry,journalline,auditlog,auditentry"))
         return true;
     if (name_says(table->name, ANYWHERE, "ledger,journal,audit") &&
-        name_says(table->name, AT_THE_END, "entry,entries,line,lines,transaction,transactions,trail"))
+        name_says(table->name, AT_THE_END, "entry,entries,line,lines,transaction,transactions,trail,log,logs,history"))
         return true;
-    return name_says(table->name, AT_THE_END, "ledger,journal,audit,history,log,logs,postings,movements");
+    return name_says(table->name, AT_THE_END, "ledger,journal,audit,postings,movements");
+}
+
+bool guess_is_history(const SchemaTable *table)
+{
+    return name_says(table->name, AT_THE_END, "history,log,logs") &&
+           !name_says(table->name, AS_A_WHOLE, "django admin log");
 }

@@ -9,5 +9,7 @@ const char *guess_counter(const SchemaTable *table, const SchemaColumn *column);
 /* NULL if there is none. */
 const SchemaColumn *guess_version(const SchemaTable *table);
 bool guess_is_ledger(const SchemaTable *table);
+/* Applications prune such a table, or delete from it along with its subject, so it is only worth a remark. */
+bool guess_is_history(const SchemaTable *table);
 
 #endif

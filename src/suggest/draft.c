@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { LARGEST_DRAFT = 16 << 20, INDENT = 2 };
+enum { LARGEST_DRAFT = 16 << 20, INDENT = 2, MOST_ON_A_LINE = 8 };
 
 static const char *take_yaml(RulesDraft *draft, Buffer *yaml)
 {
@@ -57,7 +57,8 @@ static void copy_node(RulesDraft *draft, DraftNode *node, const YamlNode *source
     node->kind = source->kind;
     if (source->kind == YAML_TEXT)
         set_text(draft, node, source->text);
-    node->is_one_line = source->kind == YAML_LIST || strcasecmp(node->key, "match") == 0;
+    node->is_one_line =
+        (source->kind == YAML_LIST && source->count <= MOST_ON_A_LINE) || strcasecmp(node->key, "match") == 0;
     for (size_t at = 0; at < source->count; at++) {
         const char *key = source->kind == YAML_MAP ? source->items[at++]->text : NULL;
         if (key && at >= source->own_count && draft_find(node, key))

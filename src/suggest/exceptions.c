@@ -2,6 +2,7 @@
 
 #include "base/utf8.h"
 #include "config/rules_clients.h"
+#include "report/naming.h"
 #include "report/number.h"
 #include "report/shorten.h"
 
@@ -107,7 +108,15 @@ static bool follows_read_elsewhere(const Proposal *proposal, const CodePath *pat
     return false;
 }
 
-static void propose_allowing(Proposal *proposal, const CodePath *path)
+static bool sets_amount(const SeenWrite *write)
+{
+    FOR_EACH (column, write->sql.columns, write->sql.column_count)
+        if (name_guess_amount(write->table.name, column->name))
+            return true;
+    return false;
+}
+
+static void propose_allowing(Proposal *proposal, const CodePath *path, const char *reason)
 {
     RulesDraft *draft = proposal->draft;
     DraftNode *allow = draft_need(draft, draft->root, "allow", YAML_LIST);
@@ -119,22 +128,26 @@ static void propose_allowing(Proposal *proposal, const CodePath *path)
     shorten_lists(&statement, path->statement, path->column_names, path->column_count);
     draft_set(draft, entry, "fingerprint", path->fingerprint)->remark =
         arena_string(&draft->arena, buffer_string(&statement));
-    draft_set(draft, entry, "reason", "never seen to follow a read");
+    draft_set(draft, entry, "reason", reason);
     allow->is_one_line = false;
     buffer_free(&statement);
 }
 
-static void propose_for_blind(Proposal *proposal, const CodePath *path)
+/* A balance or a stock keeps its guard even at the price of a refusal. */
+static void propose_for_blind(Proposal *proposal, const SeenWrite *write)
 {
+    const CodePath *path = write->path;
     if (strlen(path->fingerprint) != FINGERPRINT_DIGITS ||
         strspn(path->fingerprint, "0123456789abcdef") != FINGERPRINT_DIGITS)
         note_refused(proposal, path, "LG001", "it came with no read");
-    else if (follows_read_elsewhere(proposal, path))
+    else if (!follows_read_elsewhere(proposal, path))
+        propose_allowing(proposal, path, "never seen to follow a read");
+    else if (!sets_amount(write))
+        propose_allowing(proposal, path, "seen both with and without a read");
+    else
         note_refused(proposal, path, "LG001",
                      "the same statement came with and without a read on its connection. If that is a pool, tag its "
                      "requests; if it is deliberate, tag it lockgate='allow'");
-    else
-        propose_allowing(proposal, path);
 }
 
 static bool meets_guard(const Proposal *proposal, const SeenWrite *write)
@@ -147,12 +160,13 @@ static bool meets_guard(const Proposal *proposal, const SeenWrite *write)
     return path_refusal(write->path) != NULL;
 }
 
-static void propose_for_write(Proposal *proposal, const CodePath *path)
+static void propose_for_write(Proposal *proposal, const SeenWrite *write)
 {
+    const CodePath *path = write->path;
     if (path->reads & ~(1U << READ_NONE | 1U << READ_IN_TRANSACTION))
         propose_verifying(proposal, path);
     if (path_has_read(path, READ_NONE))
-        propose_for_blind(proposal, path);
+        propose_for_blind(proposal, write);
     if (path->reads == 1U << READ_IN_TRANSACTION && path_refusal(path))
         note_refused(proposal, path, path_refusal(path), "its read cannot be verified; make that FOR UPDATE");
 }
@@ -166,7 +180,7 @@ void propose_exceptions(Proposal *proposal)
 {
     FOR_EACH (write, proposal->writes, proposal->write_count)
         if (meets_guard(proposal, write) && !is_exempt(proposal, write->path))
-            propose_for_write(proposal, write->path);
+            propose_for_write(proposal, write);
     for (const CodePath *path = keyed_first(proposal->summary->paths); path; path = keyed_next(path))
         if (!path_is_write(path) && path_refusal(path) && !is_exempt(proposal, path))
             note_refused(proposal, path, path_refusal(path), *path->detail ? path->detail : rule_name(path->rule));

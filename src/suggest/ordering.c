@@ -2,7 +2,7 @@
 
 #include "report/graph.h"
 
-enum { MOST_MISFITS = 100 };
+enum { MOST_MISFITS = 20 };
 
 static void note_misfit(Proposal *proposal, const OrderEdge *edge)
 {

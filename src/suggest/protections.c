@@ -24,6 +24,18 @@ static bool was_stale(const Proposal *proposal, const SeenWrite *write, const ch
     return false;
 }
 
+static bool is_also_set_blindly(const Proposal *proposal, const SeenWrite *write, const char *name)
+{
+    FOR_EACH (other, proposal->writes, proposal->write_count) {
+        if (other->path->table != write->path->table || !path_has_read(other->path, READ_NONE))
+            continue;
+        FOR_EACH (column, other->sql.columns, other->sql.column_count)
+            if (strcmp(column->name, name) == 0)
+                return true;
+    }
+    return false;
+}
+
 /* NULL if there is none. An ORM that saves a whole row also writes back the price that it read, so being read and
  * then written is a reason only for a column that decisions rest on. */
 static const char *reason_to_guard(const Proposal *proposal, const SeenWrite *write, const SetColumn *column)
@@ -32,8 +44,9 @@ static const char *reason_to_guard(const Proposal *proposal, const SeenWrite *wr
         return NULL;
     if (was_stale(proposal, write, column->name))
         return "changed between a read and a write";
-    if (!column->was_read || write->path->has_version_check ||
-        !(name_guess_amount(write->table.name, column->name) || name_is_status(column->name)))
+    bool is_decisive = name_guess_amount(write->table.name, column->name) ||
+                       (name_is_status(column->name) && !is_also_set_blindly(proposal, write, column->name));
+    if (!column->was_read || write->path->has_version_check || !is_decisive)
         return NULL;
     return column->kind == SET_SUBTRACT ? "checked, then subtracted from" : "read, then overwritten";
 }

@@ -60,10 +60,14 @@ static void init_finds_counters_versions_ledgers_and_an_order(void **state)
 static void init_knows_the_names_that_django_gives(void **state)
 {
     db_run(admin, "CREATE TABLE django_admin_log (id int); CREATE TABLE shop_ledgerentry (id int)");
+    db_run(admin,
+           "CREATE TABLE edit_history (id int); CREATE TABLE tokens (id int PRIMARY KEY, last_used_unix bigint)");
     const char *rules = init_that_passes_check("postgres");
     assert_contains(rules, "  shop_ledgerentry:\n    append_only: true");
     assert_contains(rules, "\n# outside_transaction: verify\n");
     assert_lacks(rules, "django_admin_log");
+    assert_contains(rules, "  # edit_history looks like a log");
+    assert_lacks(rules, "last_used_unix");
 }
 
 static void init_passes_check_on_an_awkward_schema(void **state)
