@@ -8,6 +8,9 @@
 
 enum { MOST_JOURNAL_ENTRIES = 32768, MOST_NOTES = 4096, KEPT_JOURNAL_SIZE = 1024, RECENT_BUDGET = 512 << 10 };
 
+/* A row with more sightings keeps them sorted by column. */
+enum { MOST_UNSORTED = 24 };
+
 typedef struct ReadSetRow {
     UT_hash_handle hh; /* also keeps the rows in the order they were last seen */
     uint64_t id, table;
@@ -51,13 +54,33 @@ static ReadSetRow *find_row(const ReadSet *read_set, uint64_t id)
     return row;
 }
 
+static int compare_columns(const void *left, const void *right)
+{
+    uint64_t left_column = ((const Sighting *)left)->column, right_column = ((const Sighting *)right)->column;
+    return (left_column > right_column) - (left_column < right_column);
+}
+
 static Sighting *find_sighting(ReadSetRow *row, uint64_t column)
 {
+    if (row && row->count > MOST_UNSORTED)
+        return bsearch(&(Sighting){.column = column}, row->sightings, row->count, sizeof(Sighting), compare_columns);
     for (size_t i = 0; row && i < row->count; i++) {
         if (row->sightings[i].column == column)
             return &row->sightings[i];
     }
     return NULL;
+}
+
+/* A view may show one column twice. */
+static void sort_sightings(ReadSetRow *row)
+{
+    size_t count = 0;
+    qsort(row->sightings, row->count, sizeof(Sighting), compare_columns);
+    FOR_EACH (sighting, row->sightings, row->count) {
+        if (!count || sighting->column != row->sightings[count - 1].column)
+            row->sightings[count++] = *sighting;
+    }
+    row->count = count;
 }
 
 static ReadSetNote *find_note(const ReadSet *read_set, uint64_t table, uint64_t column)
@@ -155,14 +178,16 @@ static ReadSetRow *make_room(ReadSet *read_set, uint64_t table, uint64_t id, con
 
     ReadSetRow *row = alloc_plain(row_size(needed));
     *row = (ReadSetRow){.id = id, .table = table, .count = kept};
-    if (old) {
+    if (old)
         memcpy(row->sightings, old->sightings, kept * sizeof(Sighting));
-        drop_row(read_set, old);
-    }
     FOR_EACH (sighting, sightings, count) {
-        if (!find_sighting(row, sighting->column))
+        if (!find_sighting(needed > MOST_UNSORTED ? old : row, sighting->column))
             row->sightings[row->count++] = (Sighting){.column = sighting->column};
     }
+    if (needed > MOST_UNSORTED && needed > kept)
+        sort_sightings(row);
+    if (old)
+        drop_row(read_set, old);
     while (read_set->rows && read_set->size + row_size(row->count) > READ_SET_BUDGET)
         evict_oldest(read_set);
     read_set->size += row_size(row->count);
