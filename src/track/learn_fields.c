@@ -25,7 +25,7 @@ void learn_distrust_fields(Engine *engine, Execution *execution)
 typedef struct {
     Text name;
     uint32_t table, type;
-    uint16_t format;
+    uint16_t number, format;
 } Description;
 
 static bool agrees(const Execution *execution, const TableUse *use, const Description *fields, size_t count)
@@ -43,6 +43,24 @@ static bool agrees(const Execution *execution, const TableUse *use, const Descri
             return false;
     }
     return true;
+}
+
+/* After ALTER TYPE, the server still says which column a field comes from. A key in binary would be misread. */
+static bool shows_column(const Description *field, const Table *table, const Column *column)
+{
+    return field->table == table->oid && field->number == (uint16_t)column->number &&
+           (field->type == column->type || !field->format || !column->is_unique_key);
+}
+
+static void map_by_origin(TableUse *use, const Description *fields, size_t count)
+{
+    const Target *target = use->target;
+    for (size_t i = 0; use->fields && i < target->table->column_count; i++) {
+        int field = target->fields[i];
+        if (field != NO_FIELD && (size_t)field < count &&
+            shows_column(&fields[field], target->table, &target->table->columns[i]))
+            ((int *)use->fields)[i] = field;
+    }
 }
 
 /* `SELECT *` of a table that has just changed still shows its columns under their names. */
@@ -73,7 +91,7 @@ void engine_describe(Engine *engine, Execution *execution, Text description)
     FOR_EACH (field, fields, count) {
         field->name = wire_read_string(&reader);
         field->table = wire_read_u32(&reader);
-        wire_read_u16(&reader);
+        field->number = wire_read_u16(&reader);
         field->type = wire_read_u32(&reader);
         wire_read_bytes(&reader, 6);
         field->format = wire_read_u16(&reader);
@@ -90,4 +108,8 @@ void engine_describe(Engine *engine, Execution *execution, Text description)
     }
     learn_distrust_fields(engine, execution);
     map_by_name(execution, fields, count);
+    if (execution->plan->field_count != count)
+        return;
+    FOR_EACH (use, execution->uses, execution->use_count)
+        map_by_origin(use, fields, count);
 }
