@@ -3,8 +3,12 @@
 #include "base/hash.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
-enum { DOUBTFUL_LIFE = 1000, SHORTEST_LIFE = 1000000, LONGEST_LIFE = 8000000 }; /* microseconds */
+enum { DOUBTFUL_LIFE = 1000, SHORTEST_LIFE = 1000000 }; /* microseconds */
+
+/* A stamp misses a trigger that was made and dropped again between two checks, so no answer holds for ever. */
+enum { LONGEST_STAMPED_LIFE = 600000000, MOST_STAMPS = 64 };
 
 /* Two hashes of the context and the name: too wide to collide. */
 typedef struct {
@@ -14,6 +18,8 @@ typedef struct {
 typedef struct CacheEntry {
     CacheKey key;
     uint64_t generation;
+    const Stamp *stamp; /* NULL if none vouches for it */
+    uint64_t epoch;
     CatalogAnswer answer;
     struct CacheEntry *prev, *next;
     UT_hash_handle hh;
@@ -23,6 +29,7 @@ struct Catalog {
     CacheEntry *by_key;
     CacheEntry *by_use; /* the least recently used first */
     size_t bytes, byte_limit;
+    Stamp stamps[MOST_STAMPS];
 };
 
 uint64_t catalog_hash_name(uint64_t seed, const CatalogName *name)
@@ -72,11 +79,15 @@ void catalog_free(Catalog *catalog)
 bool catalog_find(Catalog *catalog, const CatalogView *view, const CatalogName *name, CatalogAnswer *answer)
 {
     CacheEntry *entry = find_entry(catalog, view, name);
-    if (!entry || entry->generation < view->generation)
+    if (!entry)
+        return false;
+    uint64_t stamped_until = entry->stamp && entry->stamp->epoch == entry->epoch ? stamp_expiry(entry->stamp, view) : 0;
+    if (entry->generation < view->generation && !stamped_until)
         return false;
     DL_DELETE(catalog->by_use, entry);
     DL_APPEND(catalog->by_use, entry);
     *answer = entry->answer;
+    answer->expires_at = MAX(answer->expires_at, MIN(stamped_until, answer->fetched_at + LONGEST_STAMPED_LIFE));
     return true;
 }
 
@@ -104,8 +115,11 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
         table = table_retain(old->answer.table);
         uint64_t doubled = 2 * (old->answer.expires_at - old->answer.fetched_at);
         life = doubled > life ? doubled : life;
-        life = life < LONGEST_LIFE ? life : LONGEST_LIFE;
+        life = MIN(life, CATALOG_LONGEST_LIFE);
     }
+    Stamp *stamp = catalog_stamp(catalog, view);
+    if (stamp && (!old || old->stamp != stamp || old->epoch != stamp->epoch))
+        stamp->answers++;
     if (old)
         drop_entry(catalog, old);
     CacheEntry *entry = ALLOC(CacheEntry);
@@ -120,6 +134,29 @@ void catalog_store(Catalog *catalog, const CatalogView *view, const CatalogName 
     HASH_ADD(hh, catalog->by_key, key, sizeof entry->key, entry);
     DL_APPEND(catalog->by_use, entry);
     catalog->bytes += sizeof *entry + table_size(table);
+}
+
+/* With more databases than stamps, the one that was checked longest ago gives way. */
+Stamp *catalog_stamp(Catalog *catalog, const CatalogView *view)
+{
+    if (!view->database)
+        return NULL;
+    Stamp *oldest = catalog->stamps;
+    FOR_EACH (stamp, catalog->stamps, MOST_STAMPS) {
+        if (stamp->database == view->database)
+            return stamp;
+        if (!stamp->database || (oldest->database && stamp->checked_at < oldest->checked_at))
+            oldest = stamp;
+    }
+    *oldest = (Stamp){.database = view->database, .epoch = hash_number(view->database, view->now)};
+    return oldest;
+}
+
+void catalog_tie_to_stamp(Catalog *catalog, const CatalogView *view, const CatalogName *name, uint64_t epoch)
+{
+    CacheEntry *entry = find_entry(catalog, view, name);
+    entry->stamp = catalog_stamp(catalog, view);
+    entry->epoch = epoch;
 }
 
 void catalog_trim(Catalog *catalog, size_t spared)

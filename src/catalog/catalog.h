@@ -13,7 +13,12 @@ typedef struct {
     uint64_t context;    /* a hash of all that gives a name its meaning: database, role, search_path, encoding */
     uint64_t generation; /* grows when the schema is known to have changed; older answers are not used */
     uint64_t now;        /* microseconds */
+    /* A hash of the database, for stamp.h. It is 0 where the session may see another catalog than the committed one of
+     * this moment, or may resolve names otherwise than `context` says. */
+    uint64_t database;
 } CatalogView;
+
+enum { CATALOG_LONGEST_LIFE = 8000000 }; /* microseconds */
 
 typedef enum { NAME_TABLE, NAME_TABLE_WITH_DEPENDENTS, NAME_FUNCTION } NameKind;
 
@@ -33,8 +38,8 @@ typedef struct {
     const Table *table;    /* borrowed until the catalog next changes; NULL if there is no such relation */
     Volatility volatility; /* NAME_FUNCTION */
     uint64_t fetched_at;
-    /* Changes made past lockgate show only when it looks again: after a second, and up to every eight while nothing
-     * changes. */
+    /* Changes made past lockgate show only when it looks again, at the name or at the whole catalog: after a second,
+     * and up to every eight while nothing changes. */
     uint64_t expires_at;
 } CatalogAnswer;
 

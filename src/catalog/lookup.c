@@ -5,6 +5,7 @@
 #include "catalog/flatten.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 typedef struct PendingName {
     uint64_t hash;
@@ -29,6 +30,9 @@ struct CatalogLookup {
     Buffer requests; /* Request: those of this round */
     Buffer parameter;
     bool saw_temporary;
+    bool has_begun, is_checking;
+    uint64_t epoch;           /* of the database's stamp, as the first name was asked for; 0: none */
+    uint32_t newest_relation; /* the highest OID that any round saw */
 };
 
 CatalogLookup *catalog_lookup_new(Dialect dialect)
@@ -99,6 +103,44 @@ static void add_request(CatalogLookup *lookup, LookupRequest request)
     buffer_append_char(out, '}');
 }
 
+bool catalog_lookup_begin(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view, bool may_check)
+{
+    Stamp *stamp = lookup->has_begun ? NULL : catalog_stamp(catalog, view);
+    lookup->has_begun = true;
+    lookup->is_checking = stamp && may_check && stamp_begin_check(stamp, view);
+    if (stamp)
+        lookup->epoch = stamp->epoch;
+    return lookup->is_checking;
+}
+
+bool catalog_lookup_is_checking(const CatalogLookup *lookup)
+{
+    return lookup->is_checking;
+}
+
+bool catalog_lookup_take_stamp(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view, Text field)
+{
+    Stamp *stamp = catalog_stamp(catalog, view);
+    if (!stamp || !stamp_take(stamp, view, field))
+        return false;
+    bool is_unchanged = stamp->epoch == lookup->epoch;
+    lookup->epoch = stamp->epoch;
+    for (PendingName *name = lookup->names, *next = NULL; name && is_unchanged; name = next) {
+        CatalogAnswer answer;
+        next = name->hh.next;
+        if (catalog_find(catalog, view, &name->name, &answer) && answer.expires_at >= view->now + CATALOG_LONGEST_LIFE)
+            HASH_DELETE(hh, lookup->names, name); // NOLINT(clang-analyzer-*): the table goes with its last name
+    }
+    return true;
+}
+
+void catalog_lookup_fail_check(Catalog *catalog, const CatalogView *view)
+{
+    Stamp *stamp = catalog_stamp(catalog, view);
+    if (stamp)
+        stamp_fail(stamp, view);
+}
+
 bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter)
 {
     static const unsigned parts_for[] = {
@@ -163,6 +205,7 @@ static void take_answer(CatalogLookup *lookup, const LookupRequest *request, con
         .client = json_string_value(json_array_get(row, 2)),
     };
     lookup->saw_temporary |= answer_oid(json_array_get(row, 3)) != 0;
+    lookup->newest_relation = MAX(lookup->newest_relation, answer_oid(json_array_get(row, 7)));
     uint32_t oid = answer_oid(json_array_get(row, 4));
     Relation *relation = oid ? relation_set_get(&lookup->set, oid) : NULL;
     if (request->name) {
@@ -189,7 +232,7 @@ bool catalog_lookup_row(CatalogLookup *lookup, Text field)
     if (is_read)
         take_answer(lookup, &BUFFER_ITEMS(&lookup->requests, LookupRequest)[id], row);
     json_decref(row);
-    return is_read;
+    return is_read && !lookup->set.lacks_memory;
 }
 
 bool catalog_lookup_saw_temporary(const CatalogLookup *lookup)
@@ -217,6 +260,9 @@ static const Table *table_seen_before(Catalog *catalog, const CatalogView *view,
 void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view)
 {
     bool is_doubtful = has_hidden_relation(lookup);
+    const Stamp *stamp = is_doubtful || lookup->saw_temporary ? NULL : catalog_stamp(catalog, view);
+    /* A table or index that is newer than the check could be gone by the next one, which would then see no change. */
+    bool is_stamped = stamp && stamp->value && lookup->newest_relation == stamp->newest_relation;
     for (const PendingName *name = lookup->names; name; name = name->hh.next) {
         const Table *table = NULL;
         if (name->relation && name->relation->kind)
@@ -224,6 +270,8 @@ void catalog_lookup_finish(CatalogLookup *lookup, Catalog *catalog, const Catalo
         else if (name->relation)
             table = table_seen_before(catalog, view, name);
         catalog_store(catalog, view, &name->name, table, name->volatility, is_doubtful || !name->is_answered);
+        if (is_stamped && name->is_answered)
+            catalog_tie_to_stamp(catalog, view, &name->name, lookup->epoch);
     }
     catalog_trim(catalog, HASH_COUNT(lookup->names));
 }

@@ -18,9 +18,15 @@
 CatalogLookup *catalog_lookup_new(Dialect dialect);
 /* Copies the name; a repeat is ignored. */
 void catalog_lookup_add(CatalogLookup *lookup, const CatalogName *name);
+/* May be called ahead of each round. True if this round is to be a check of the whole catalog instead (stamp.h): run
+ * CATALOG_STAMP_SQL, and hand over its field. The names whose answers it renews are not looked up. */
+bool catalog_lookup_begin(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view, bool may_check);
+bool catalog_lookup_is_checking(const CatalogLookup *lookup);
+MUST_CHECK bool catalog_lookup_take_stamp(CatalogLookup *lookup, Catalog *catalog, const CatalogView *view, Text field);
+void catalog_lookup_fail_check(Catalog *catalog, const CatalogView *view);
 /* The parameter is borrowed until the next call. */
 bool catalog_lookup_next(CatalogLookup *lookup, Text *parameter);
-/* False if the row cannot be read. */
+/* False if the row cannot be read, or memory is short. */
 MUST_CHECK bool catalog_lookup_row(CatalogLookup *lookup, Text field);
 /* Whether the session turned out to have a temporary schema, so that its answers are no other session's. */
 bool catalog_lookup_saw_temporary(const CatalogLookup *lookup);

@@ -3,9 +3,6 @@
 #include "catalog/catalog.h"
 
 // clang-format off
-#define EQ " OPERATOR(pg_catalog.=) "
-#define NE " OPERATOR(pg_catalog.<>) "
-#define ABOVE " OPERATOR(pg_catalog.>) "
 #define LIST "pg_catalog.json_build_array"
 #define OBJECT "pg_catalog.json_build_object"
 
@@ -13,7 +10,6 @@
 #define PG_CLASS "1259::pg_catalog.oid"
 #define PG_REWRITE "2618::pg_catalog.oid"
 #define DEFAULT_COLLATION "100::pg_catalog.oid"
-#define FIRST_USER_OID "16383::pg_catalog.oid"
 #define INTERNAL_AND_C "'{12,13}'"
 #define CHECKS_PARENT "'{1644,1645}'"
 #define CHANGES_CHILDREN_ON_DELETE "'{1646,1650,1652}'"
@@ -142,7 +138,8 @@
 const char CATALOG_LOOKUP_SQL[] =
     "SELECT pg_catalog.encode(pg_catalog.convert_to(" LIST "(q.id, pg_catalog.getdatabaseencoding(), "
       "pg_catalog.pg_client_encoding(), pg_catalog.pg_my_temp_schema(), q.found, "
-      "CASE WHEN q.routine THEN " VOLATILITY " END, " RELATION ")::pg_catalog.text, 'SQL_ASCII'), 'hex') "
+      "CASE WHEN q.routine THEN " VOLATILITY " END, " RELATION ", " NEWEST_RELATION ")::pg_catalog.text, "
+      "'SQL_ASCII'), 'hex') "
     "FROM (SELECT q.*, CASE WHEN NOT q.routine THEN COALESCE(q.oid, " RESOLVED ") END AS found "
       "FROM (SELECT id, oid, " DECODED("schema") " AS schema, " DECODED("name") " AS name, "
                    "routine, detail, children, referrers, tree "

@@ -12,4 +12,13 @@
 
 extern const char CATALOG_LOOKUP_SQL[];
 
+/* Shared with stamp.c. */
+// clang-format off
+#define EQ " OPERATOR(pg_catalog.=) "
+#define NE " OPERATOR(pg_catalog.<>) "
+#define ABOVE " OPERATOR(pg_catalog.>) "
+#define FIRST_USER_OID "16383::pg_catalog.oid"
+#define NEWEST_RELATION "(SELECT pg_catalog.max(oid) FROM pg_catalog.pg_class WHERE relpersistence" NE "'t')"
+// clang-format on
+
 #endif

@@ -74,6 +74,7 @@ typedef struct {
     Relation *by_oid;
     Dialect dialect;
     uint64_t last_mark;
+    bool lacks_memory; /* a view could not be read, so no answer may be kept */
 } RelationSet;
 
 /* Adds it if it is new. */

@@ -1,11 +1,14 @@
 #include "catalog/view.h"
 
+#include "sql/parse_budget.h"
+
 #include <stdlib.h>
 
 #define AT(list, index) json_array_get((list), (index))
 
-/* A longer definition is not parsed, since that would hold up the thread. */
-enum { LONGEST_DEFINITION = 64 << 10 };
+/* The event loop waits for this parse, so it must be short, and never queue behind another. Numbering the constants can
+ * make a text longer. */
+enum { LONGEST_DEFINITION = PARSE_SMALL_COST / 2 };
 
 /* As pg_rewrite.ev_type and pg_relation_is_updatable() number them. */
 enum { COMMAND_SELECT = 1, COMMAND_UPDATE, COMMAND_INSERT, COMMAND_DELETE };
@@ -87,16 +90,14 @@ static ViewSource *mark_shown_sources(const Facts *facts, View *view)
     return count == 1 ? last : NULL;
 }
 
-static void read_definition(const RelationSet *set, const Spelling *spelling, Text sql, bool is_simple,
-                            Relation *relation)
+static void read_definition(RelationSet *set, const Spelling *spelling, Text sql, bool is_simple, Relation *relation)
 {
     static const Facts unreadable = {.kind = STATEMENT_UNREADABLE};
     Dialect dialect = set->dialect;
     dialect.encoding = encoding_named(text_of(spelling->server));
     Script script = {0};
-    bool is_read =
-        sql.length <= LONGEST_DEFINITION && script_read_slowly(&script, sql, dialect) == SCRIPT_READ && script.count;
-    const Facts *facts = is_read ? script.statements[0].shape->facts : &unreadable;
+    set->lacks_memory |= sql.length <= LONGEST_DEFINITION && script_read_slowly(&script, sql, dialect) != SCRIPT_READ;
+    const Facts *facts = script.count ? script.statements[0].shape->facts : &unreadable;
     relation->own.is_volatile = !facts->is_repeatable;
     ViewSource *only_source = mark_shown_sources(facts, &relation->view);
     if (facts->output_count && facts->output_count == relation->own.column_count)

@@ -26,6 +26,8 @@ static void word_unchecked(const Verdict *verdict, Wording *wording)
 
 static const char *reason(const Case *subject)
 {
+    if (subject->request->lacks_catalog)
+        return "The server refuses lockgate's catalog lookups for this role. The lookup_failed record has the cause.";
     if (subject->execution->facts->kind == STATEMENT_DO)
         return "The body of a DO block runs inside the server, where lockgate sees none of its values.";
     if (subject->execution->facts->kind != STATEMENT_UNREADABLE)

@@ -144,6 +144,11 @@ bool engine_has_logged_in(const Engine *engine)
     return engine->client.has_logged_in;
 }
 
+bool engine_is_pooled(const Engine *engine)
+{
+    return engine->client.is_pooled;
+}
+
 const Rules *engine_rules(const Engine *engine)
 {
     return engine->rules;

@@ -43,6 +43,7 @@ void engine_set_backend_pid(Engine *engine, uint32_t pid);
 const Pipeline *engine_pipeline(const Engine *engine);
 Dialect engine_dialect(const Engine *engine);
 bool engine_has_logged_in(const Engine *engine);
+bool engine_is_pooled(const Engine *engine);
 const Rules *engine_rules(const Engine *engine);
 /* How long the transaction that just ended held its locks; 0 if it had none, or this has been asked already. */
 uint64_t engine_take_lock_hold_time(Engine *engine);

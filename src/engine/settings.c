@@ -40,7 +40,7 @@ const char *engine_settings_sql(Engine *engine)
     const LoginAnswer *answer = &engine->host->logins[engine->client.login_id % LOGIN_SLOTS];
     bool is_fresh = answer->login == engine->client.login_id && answer->expires_at > engine->now &&
                     answer->generation == schema_generation(engine);
-    engine->client.login.has_own_lock_timeout |= !engine->client.has_logged_in && is_fresh && answer->sets_zero;
+    engine->client.role_sets_timeout = is_fresh && answer->sets_zero;
     if (engine->client.has_logged_in || is_fresh)
         return SETTINGS_SQL;
     return SETTINGS_SQL ", (SELECT source FROM pg_catalog.pg_settings WHERE name = 'lock_timeout')";
@@ -82,6 +82,9 @@ static void read_login(Engine *engine, const Text *fields, size_t count)
         free(engine->client.schema);
         engine->client.schema = alloc_substring(fields[FIELD_SCHEMA].data, fields[FIELD_SCHEMA].length);
     }
+    /* Under ignore_startup_parameters, the client's own lock_timeout has not reached the server. */
+    engine->client.login.has_own_lock_timeout &= !engine->client.is_pooled;
+    engine->client.login.has_own_lock_timeout |= engine->client.role_sets_timeout;
     read_settings(&engine->client.login, fields);
     if (count <= FIELD_TIMEOUT_SOURCE)
         return;

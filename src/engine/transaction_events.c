@@ -58,6 +58,17 @@ static bool foresee(Engine *engine, const Execution *execution)
            kind != STATEMENT_FETCH && !engine->transaction.locks.is_full;
 }
 
+static void follow_search_path(Engine *engine, const Execution *execution)
+{
+    StatementKind kind = execution->facts->kind;
+    bool *is_in_doubt = &engine->catalog.may_have_other_path;
+    FOR_EACH (update, execution->settings, execution->setting_count)
+        *is_in_doubt &= update->name != SETTING_SEARCH_PATH && update->name != SETTING_ALL;
+    *is_in_doubt &= kind != STATEMENT_DISCARD_ALL;
+    *is_in_doubt |=
+        kind == STATEMENT_DO || kind == STATEMENT_CALL || (execution->has_effects && execution->facts->function_count);
+}
+
 static void predict(Engine *engine, const Execution *execution)
 {
     const Facts *facts = execution->facts;
@@ -67,6 +78,7 @@ static void predict(Engine *engine, const Execution *execution)
     if (execution->decision.bound)
         engine->last_bound = execution->decision.bound;
     engine->catalog.has_temporary_tables |= facts->makes_temporary;
+    follow_search_path(engine, execution);
     engine->pipeline.is_unsettling |=
         steers_transaction(execution) || execution->decision.preludes || execution->decision.bound;
     if (facts->changes_schema || facts->makes_temporary || facts->kind == STATEMENT_DISCARD_ALL)
@@ -181,8 +193,10 @@ static void close_transaction(Engine *engine, bool commits)
     phases_end(engine, commits);
     if (!commits)
         take_back(engine, 0);
-    else if (engine->pipeline.confirmed.has_changed_schema)
+    else if (engine->pipeline.confirmed.has_changed_shared_schema)
         atomic_fetch_add(&shared->schema_generations[engine->client.database_slot], 1);
+    else if (engine->pipeline.confirmed.has_changed_schema)
+        engine->catalog.schema_changes++; /* ON COMMIT DROP */
     undo_styles(engine);
     engine->transaction.has_restyled = false;
     read_set_end_transaction(&engine->read_set, engine->pipeline.answered);

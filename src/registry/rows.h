@@ -121,6 +121,11 @@ FINDING_KIND(RULE_UNMATCHED_RULE,
     .title = "Rule that matches nothing", .related_label = "related", .statement_label = "statement",
     .fix = "It protects nothing. Run `lockgate check RULES --database URL`.")
 
+FINDING_KIND(RULE_LOOKUP_FAILED,
+    .name = "lookup_failed", .harm = HARM_WARNED, .topic = TOPIC_OPERATION,
+    .title = "Catalog that lockgate cannot read", .related_label = "related", .statement_label = "statement",
+    .fix = "Let this role read pg_catalog, on PostgreSQL 15 or later. Until then, no value is checked.")
+
 /* A prelude failed because the schema was not what lockgate had read. */
 FINDING_KIND(RULE_SCHEMA_CHANGED,
     .name = "schema_changed", .sqlstates = {"40001"}, .harm = HARM_WARNED, .topic = TOPIC_OPERATION,

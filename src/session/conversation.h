@@ -52,6 +52,9 @@ typedef enum {
     SEGMENT_SKIPPED, /* one failed, and the server ignores the rest */
 } Segment;
 
+/* How the client's statement could go on after an error in a lookup. */
+typedef enum { SHIELD_NONE, SHIELD_SYNC, SHIELD_SAVEPOINT } Shield;
+
 /* The value of client_encoding. */
 typedef struct {
     char text[24];
@@ -64,6 +67,8 @@ typedef struct {
     size_t job_start, job_length; /* of its text, in the framer's backlog */
     bool wants_job;
     unsigned lookups;
+    Shield shield; /* of the latest round */
+    bool lacks_catalog;
     Sequel sequel;
 
     /* A Query that goes to the server in pieces. */

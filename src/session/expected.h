@@ -16,7 +16,16 @@ typedef enum {
 } Due;
 
 /* Only the client's replies are passed on. */
-typedef enum { FOR_CLIENT, FOR_PRELUDE, FOR_TIMEOUT, FOR_LOOKUP, FOR_SETTINGS, FOR_RULES_CHECK, FOR_NOBODY } Purpose;
+typedef enum {
+    FOR_CLIENT,
+    FOR_PRELUDE,
+    FOR_TIMEOUT,
+    FOR_LOOKUP,
+    FOR_LOOKUP_TIMEOUT,
+    FOR_SETTINGS,
+    FOR_RULES_CHECK,
+    FOR_NOBODY
+} Purpose;
 
 typedef struct {
     Due due;

@@ -2,10 +2,12 @@
 
 #include "engine/engine.h"
 #include "engine/judge.h"
+#include "engine/settings.h"
 #include "engine/transaction_events.h"
 #include "session/conversation.h"
 #include "session/extended.h"
 #include "session/injected.h"
+#include "session/shielded_lookup.h"
 #include "session/simple_query.h"
 #include "session/statements.h"
 
@@ -90,6 +92,23 @@ static void pass_terminate(Session *session, const Message *message)
     session_pass(session, message);
 }
 
+/* Not before the first request: a pooler in session mode would set a server connection aside for a client that may
+ * never send one. As a Query, which even a pooler's console answers. */
+static bool ask_settings(Session *session)
+{
+    injected_send_query(session, engine_settings_sql(session->engine),
+                        (Expected){.purpose = FOR_SETTINGS, .is_own_round = true}, FOR_NOBODY);
+    return session_pause(session, PAUSE_FOR_REPLIES);
+}
+
+/* PgBouncer before 1.21 takes the server away once all the Syncs that it has seen are answered. If a Bind then waits
+ * here, with its Sync behind it, the reply to its Parse is lost. */
+static bool may_lose_server(const Session *session, char type)
+{
+    return session->segment == SEGMENT_EMPTY && expected_count(&session->expected) && type != 'Q' && type != 'S' &&
+           session->pipeline->predicted.status != TRANSACTION_OPEN && engine_is_pooled(session->engine);
+}
+
 static bool handle(Session *session, Message *message)
 {
     char type = message->type;
@@ -105,6 +124,10 @@ static bool handle(Session *session, Message *message)
         framer_pass_all(&session->client, 'd', &session->io->to_server);
     } else if (session->is_copying_in) {
         session_give_up(session, RULE_PROTOCOL, "08P01", "the client sent a request in the middle of COPY");
+    } else if (!engine_has_logged_in(session->engine)) {
+        return ask_settings(session);
+    } else if (type == 'P' && session->segment == SEGMENT_EMPTY && shielded_lookup_send_trial(session)) {
+        return session_pause(session, PAUSE_FOR_REPLIES);
     } else if (session->segment == SEGMENT_SKIPPED && type != 'S') {
         framer_drop(&session->client, message);
     } else if (expected_count(&session->expected) >= MOST_EXPECTED) {
@@ -117,6 +140,8 @@ static bool handle(Session *session, Message *message)
             engine_refresh_rules(session->engine);
             injected_check_rules(session);
         }
+        if (may_lose_server(session, type))
+            return session_pause(session, PAUSE_FOR_REPLIES);
         return handle_request(session, message);
     }
     return true;

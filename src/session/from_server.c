@@ -1,13 +1,13 @@
 #include "session/from_server.h"
 
-#include "catalog/lookup.h"
 #include "engine/engine.h"
 #include "engine/judge.h"
+#include "engine/lookups.h"
 #include "engine/prelude_results.h"
 #include "engine/settings.h"
+#include "engine/timeouts.h"
 #include "engine/transaction_events.h"
 #include "session/conversation.h"
-#include "session/injected.h"
 #include "session/server_error.h"
 #include "session/statements.h"
 #include "track/findings.h"
@@ -87,8 +87,7 @@ static void take_hidden_row(Session *session, const Expected *entry, const Text 
         engine_take_settings(engine, fields, count);
     else if (entry->purpose == FOR_RULES_CHECK && count)
         engine_take_unmatched(engine, fields[0]);
-    else if (entry->purpose == FOR_LOOKUP &&
-             (!count || !engine_lookup(engine) || !catalog_lookup_row(engine_lookup(engine), fields[0])))
+    else if (entry->purpose == FOR_LOOKUP && (!count || !engine_take_lookup_row(engine, fields[0])))
         session_give_up(session, RULE_PROTOCOL, "08P01", "the server's catalog could not be read");
 }
 
@@ -141,6 +140,8 @@ static void complete_result(Session *session, Expected *entry, const Message *me
     if (entry->purpose == FOR_PRELUDE && entry->prelude == entry->execution->decision.postlude &&
         entry->execution->result.tag.data)
         release_tag(session, entry);
+    if (entry->purpose == FOR_LOOKUP)
+        engine_complete_lookup_round(engine);
     if (entry->purpose == FOR_TIMEOUT) {
         engine_confirm_timeout(engine, &entry->timeout);
         session->failed_timeouts = 0;
@@ -246,11 +247,7 @@ static bool take_ready(Session *session, const Expected *entry, const Message *m
         session_take_ready(session, entry->serial);
     pass_or_hide(session, message, entry->purpose == FOR_CLIENT);
     release_head(session, true);
-    /* As a Query, which even a pooler's console answers. */
-    if (is_greeting)
-        injected_send_query(session, engine_settings_sql(session->engine),
-                            (Expected){.purpose = FOR_SETTINGS, .is_own_round = true}, FOR_NOBODY);
-    else if (!engine_has_logged_in(session->engine))
+    if (!is_greeting && !engine_has_logged_in(session->engine))
         engine_take_settings(session->engine, NULL, 0);
     return true;
 }

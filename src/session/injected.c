@@ -1,13 +1,14 @@
 #include "session/injected.h"
 
-#include "catalog/lookup.h"
-#include "catalog/query.h"
 #include "config/unmatched.h"
 #include "engine/engine.h"
 #include "engine/judge.h"
 #include "engine/settings.h"
 #include "session/conversation.h"
 #include "session/from_client.h"
+#include "session/shielded_lookup.h"
+
+#include <inttypes.h>
 
 /* No driver or person would choose it. */
 static const Text NAME = {"<lockgate>", 10};
@@ -54,7 +55,17 @@ static void put_bind_and_execute(Buffer *out, Text name, const Value *parameters
     wire_end(out, begun);
 }
 
-static void send_statement(Session *session, Text sql, const Value *parameters, size_t count, Expected entry)
+/* PgBouncer 1.21 and later keeps a named statement prepared under its text, whoever closes it. After ALTER TYPE, the
+ * same text would fail for good with "cached plan must not change result type". */
+static Text with_definition(Text sql, const Table *table, Buffer *marked)
+{
+    buffer_clear(marked);
+    buffer_printf(marked, "/* %016" PRIx64 " */ ", table ? table->definition : 0);
+    buffer_append_text(marked, sql);
+    return buffer_text(marked);
+}
+
+void injected_send_statement(Session *session, Text sql, const Value *parameters, size_t count, Expected entry)
 {
     Buffer *out = to_server(session);
     Preparation preparation = entry.prelude ? engine_prepare_prelude(session->engine, entry.prelude) : (Preparation){0};
@@ -62,6 +73,8 @@ static void send_statement(Session *session, Text sql, const Value *parameters, 
     Text name = is_kept ? text_of(preparation.name) : NAME;
     const char *closed = is_kept ? "P" : "PS";
     put_closes(out, closed);
+    if (entry.prelude && entry.prelude->use && engine_is_pooled(session->engine))
+        sql = with_definition(sql, entry.prelude->use->target->table, &session->host->sql);
     if (!is_kept || preparation.is_new)
         put_parse(out, name, sql, parameters, count);
     put_bind_and_execute(out, name, parameters, count);
@@ -83,8 +96,8 @@ void injected_send_sync(Session *session)
 void injected_send_prelude(Session *session, Execution *execution, Prelude *prelude)
 {
     counter_add(&session->host->counters.preludes, 1);
-    send_statement(session, prelude->sql, prelude->parameters, prelude->parameter_count,
-                   (Expected){.purpose = FOR_PRELUDE, .execution = execution, .prelude = prelude});
+    injected_send_statement(session, prelude->sql, prelude->parameters, prelude->parameter_count,
+                            (Expected){.purpose = FOR_PRELUDE, .execution = execution, .prelude = prelude});
 }
 
 void injected_send_timeout(Session *session, const TimeoutChange *change)
@@ -93,8 +106,9 @@ void injected_send_timeout(Session *session, const TimeoutChange *change)
         return;
     bool is_own_round = change->way == TIMEOUT_ON_ITS_OWN;
     engine_send_timeout(session->engine, change);
-    send_statement(session, text_of(change->sql), NULL, 0,
-                   (Expected){.purpose = FOR_TIMEOUT, .timeout = change->update, .is_own_round = is_own_round});
+    injected_send_statement(
+        session, text_of(change->sql), NULL, 0,
+        (Expected){.purpose = FOR_TIMEOUT, .timeout = change->update, .is_own_round = is_own_round});
     if (is_own_round)
         injected_send_sync(session);
 }
@@ -113,20 +127,15 @@ void injected_send_query(Session *session, const char *sql, Expected result, Pur
 bool injected_supply(Session *session, Need need, bool may_sync)
 {
     Engine *engine = session->engine;
-    Value parameter = {.form = VALUE_TEXT, .type = OID_TEXT};
     if (need == NEED_REPLIES || (need == NEED_SETTINGS && expected_count(&session->expected)))
         return session_pause(session, PAUSE_FOR_REPLIES);
     if (need == NEED_SETTINGS) {
         session->progress.lookups++;
-        send_statement(session, text_of(engine_settings_sql(engine)), NULL, 0, (Expected){.purpose = FOR_SETTINGS});
+        injected_send_statement(session, text_of(engine_settings_sql(engine)), NULL, 0,
+                                (Expected){.purpose = FOR_SETTINGS});
     } else if (need == NEED_ROWS) {
         injected_send_prelude(session, engine_probe(engine), engine_probe(engine)->decision.preludes);
-    } else if (catalog_lookup_next(engine_lookup(engine), &parameter.bytes)) {
-        counter_add(&session->host->counters.catalog_lookups, 1);
-        send_statement(session, text_of(CATALOG_LOOKUP_SQL), &parameter, 1, (Expected){.purpose = FOR_LOOKUP});
-    } else {
-        engine_finish_lookup(engine);
-        session->progress.lookups++;
+    } else if (!shielded_lookup_send(session, may_sync)) {
         return true;
     }
     if (may_sync)
@@ -143,8 +152,8 @@ void injected_check_rules(Session *session)
     Buffer names = {0};
     unmatched_append_parameter(&names, engine_rules(engine));
     Value parameter = {.form = VALUE_TEXT, .type = OID_TEXT, .bytes = buffer_text(&names)};
-    send_statement(session, text_of(UNMATCHED_RULES_SQL), &parameter, 1,
-                   (Expected){.purpose = FOR_RULES_CHECK, .is_own_round = true});
+    injected_send_statement(session, text_of(UNMATCHED_RULES_SQL), &parameter, 1,
+                            (Expected){.purpose = FOR_RULES_CHECK, .is_own_round = true});
     injected_send_sync(session);
     buffer_free(&names);
 }

@@ -16,6 +16,7 @@ void injected_send_timeout(Session *session, const TimeoutChange *change);
 void injected_send_query(Session *session, const char *sql, Expected result, Purpose ready);
 /* One step towards what the engine needs. False if it has to wait for the answer. */
 bool injected_supply(Session *session, Need need, bool may_sync);
+void injected_send_statement(Session *session, Text sql, const Value *parameters, size_t count, Expected entry);
 void injected_send_sync(Session *session);
 void injected_check_rules(Session *session);
 

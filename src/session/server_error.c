@@ -4,6 +4,7 @@
 #include "engine/transaction_events.h"
 #include "session/conversation.h"
 #include "session/from_server.h"
+#include "session/shielded_lookup.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -105,6 +106,9 @@ void server_error_handle(Session *session, const Message *message)
         session->has_passed_fatal = true;
         return;
     }
+    if ((entry->purpose == FOR_LOOKUP || entry->purpose == FOR_LOOKUP_TIMEOUT) &&
+        shielded_lookup_recover(session, message))
+        return;
     /* The client hears nothing of such a failure, and its statement may be waiting for another attempt. */
     if (entry->is_own_round && entry->purpose == FOR_TIMEOUT && ++session->failed_timeouts == MOST_FAILED_TIMEOUTS) {
         session_give_up(session, RULE_PROTOCOL, "08P01", "the server keeps refusing to set lock_timeout");

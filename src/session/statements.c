@@ -115,7 +115,8 @@ Need statements_judge(Session *session, StatementRequest request, Execution **ex
     }
     request.executed = executed ? executed->statement : NULL;
     request.has_looked_up = session->progress.lookups > 0;
-    request.is_blind |= session->progress.lookups > MOST_LOOKUPS;
+    request.lacks_catalog = session->progress.lacks_catalog;
+    request.is_blind |= session->progress.lookups > MOST_LOOKUPS || request.lacks_catalog;
     Need need = engine_judge(session->engine, &request, execution);
     if (need != NEED_NOTHING)
         return need;

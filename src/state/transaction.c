@@ -107,6 +107,7 @@ void transaction_apply(Transaction *transaction, const Facts *facts, const Setti
 {
     transaction_start(transaction);
     transaction->has_changed_schema |= facts->changes_schema;
+    transaction->has_changed_shared_schema |= facts->changes_schema && !facts->makes_temporary;
     switch (facts->kind) {
     case STATEMENT_BEGIN:
         if (transaction->status == TRANSACTION_IMPLICIT)

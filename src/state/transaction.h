@@ -61,6 +61,7 @@ typedef struct {
     TransactionLevel level;
     Settings at_start;
     bool has_changed_schema;
+    bool has_changed_shared_schema; /* in other ways than CREATE TEMP TABLE */
 } Transaction;
 
 /* Whether the next statement runs at REPEATABLE READ or above. */

@@ -22,8 +22,12 @@ PlanContext engine_plan_context(const Engine *engine)
                                 is_private ? engine->session : 0,
                                 is_private ? engine->catalog.schema_changes : 0};
     _Atomic uint64_t *generation = &engine->host->shared->schema_generations[engine->client.database_slot];
+    bool sees_latest =
+        !is_private && !transaction_has_snapshot(&engine->pipeline.predicted) && !engine->catalog.may_have_other_path;
+    /* A standby lags behind its primary. */
+    uint64_t database = sees_latest ? engine->transaction.locks.database + engine->client.is_standby : 0;
     return (PlanContext){.catalog = engine->host->catalog,
-                         .view = {XXH3_64bits(meaning, sizeof meaning), atomic_load(generation), engine->now},
+                         .view = {XXH3_64bits(meaning, sizeof meaning), atomic_load(generation), engine->now, database},
                          .dialect = engine->client.dialect,
                          .rules = engine->rules,
                          .watch = engine->policy->watch,

@@ -30,6 +30,12 @@ typedef struct {
     bool sets_zero;
 } LoginAnswer;
 
+/* How the latest catalog lookup of a login, in one role, has ended. */
+typedef struct {
+    uint64_t role;
+    uint64_t retry_at; /* 0: it succeeded */
+} CatalogAccess;
+
 /* One per thread. */
 struct EngineHost {
     EngineShared *shared;
@@ -40,6 +46,7 @@ struct EngineHost {
     Execution *free_executions;
     size_t free_execution_count;
     LoginAnswer logins[LOGIN_SLOTS];
+    CatalogAccess catalog_access[LOGIN_SLOTS];
     /* Storage that a function may clear and use. Nothing is passed through it, and no call keeps it. */
     Arena arena;
     OperandScratch operands;
@@ -62,7 +69,8 @@ typedef struct {
     Dialect dialect;
     uint32_t backend_pid;
     bool is_standby;
-    bool is_pooled; /* a pooler sits between here and the server, so nothing may outlast a transaction */
+    bool is_pooled;         /* a pooler sits between here and the server, so nothing may outlast a transaction */
+    bool role_sets_timeout; /* ALTER ROLE or ALTER DATABASE sets lock_timeout */
     bool has_logged_in, has_new_identity;
     Settings login;
 } ClientState;
@@ -83,6 +91,8 @@ typedef struct {
 /* What names mean on this connection. */
 typedef struct {
     bool has_temporary_tables;
+    bool may_have_other_path; /* code in the server has run since search_path was last set, and may have changed it */
+    uint64_t next_trial_at;
     uint64_t schema_changes; /* its own */
     CatalogLookup *lookup;   /* owned: under way */
     CatalogView lookup_view;

@@ -18,6 +18,7 @@ typedef struct {
     bool has_looked_up;        /* it is being asked again after a lookup */
     bool accepts_old_answers;  /* a lookup would cost more than a round trip */
     bool is_blind;             /* its need cannot be met: treat it as unreadable */
+    bool lacks_catalog;        /* it is blind because the server refuses lookups */
 } StatementRequest;
 
 typedef enum {

@@ -1,3 +1,5 @@
+#include "catalog/lookup.h"
+#include "catalog/stamp.h"
 #include "cli/database.h"
 #include "config/unmatched.h"
 #include "tests/support/support.h"
@@ -439,6 +441,48 @@ static void an_unchanged_table_is_kept_for_longer(void **state)
     table_release(first);
 }
 
+static const char *read_stamp(void)
+{
+    const char *rest = NULL;
+    string_cut(db_run(admin, "%s", CATALOG_STAMP_SQL), "{", &rest);
+    assert_non_null(rest);
+    return rest;
+}
+
+static void the_stamp_changes_with_all_that_a_lookup_reads(void **state)
+{
+    static const char *const CHANGES[] = {
+        "ALTER TABLE t RENAME n TO m",
+        "GRANT SELECT (m) ON t TO app",
+        "GRANT SELECT ON t TO keeper",
+        "GRANT keeper TO app",
+        "REVOKE keeper FROM app",
+        "ALTER ROLE app BYPASSRLS",
+        "ALTER ROLE app NOBYPASSRLS",
+        "REVOKE USAGE ON SCHEMA public FROM PUBLIC",
+        "ALTER TABLE t DROP CONSTRAINT t_code_key",
+        "CREATE TRIGGER g BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION noop()",
+        "ALTER TABLE t DISABLE TRIGGER g",
+        "ALTER FUNCTION noop STABLE",
+        "CREATE TABLE other.t (LIKE t)",
+        "ALTER TABLE other.t INHERIT t",
+        "CREATE VIEW v AS TABLE t",
+        "CREATE OR REPLACE VIEW v AS TABLE other.t",
+        "ALTER SCHEMA other RENAME TO app",
+    };
+    FOR_EACH (change, CHANGES, COUNT_OF(CHANGES)) {
+        const char *before = read_stamp();
+        db_run(admin, "%s", *change);
+        if (!strcmp(read_stamp(), before))
+            FAIL("the stamp missed %s", *change);
+    }
+    const char *before = read_stamp();
+    db_run(admin, "INSERT INTO t VALUES (1); CREATE TEMP TABLE x (id serial PRIMARY KEY, t text); ANALYZE t");
+    db_run(admin, "VACUUM FREEZE t, pg_class");
+    assert_string_equal(read_stamp(), before);
+    db_run(admin, "DISCARD TEMP");
+}
+
 static bool is_cached(CatalogView in, const char *name)
 {
     CatalogAnswer answer;
@@ -508,6 +552,7 @@ int main(void)
         TEST(a_standby_answers_too),
         TEST(a_table_hidden_by_an_old_snapshot_is_not_remembered_as_missing),
         TEST(an_unchanged_table_is_kept_for_longer),
+        TEST(the_stamp_changes_with_all_that_a_lookup_reads),
         TEST(answers_belong_to_a_context_and_generation),
         TEST(the_least_recently_used_answer_goes_first),
         TEST(a_row_that_is_no_answer_is_refused),

@@ -222,6 +222,14 @@ static const char *stop_the_server(const ErrorCase *self)
     return error;
 }
 
+static const char *close_the_catalog(const ErrorCase *self)
+{
+    db_run(direct, "REVOKE SELECT ON pg_index FROM PUBLIC");
+    const char *error = send_statements(self);
+    db_run(direct, "GRANT SELECT ON pg_index TO PUBLIC");
+    return error;
+}
+
 static const ErrorCase CASES[] = {
     {"stale_write", "40001", send_statements, .first = READ, .meanwhile = DEBIT("items"), .last = OVERWRITE},
     {"lock_order", "40P01", send_statements, "lock_order: {tables: [wallets, items], wait: 5ms}",
@@ -268,6 +276,7 @@ static const ErrorCase CASES[] = {
      .last = "UPDATE items SET qty = 8, rev = 6 WHERE id = 1 AND rev = 5"},
     {"abandoned_transaction", NULL, send_statements, .last = "BEGIN; " DEBIT("items")},
     {"order_seen", NULL, send_statements, .last = "BEGIN; " DEBIT("items") ";" DEBIT("wallets") "; COMMIT"},
+    {"lookup_failed", NULL, close_the_catalog, .last = "SET ROLE clerk; " READ},
     {"unmatched_rule", NULL, send_statements, "tables: {missing: {guard: [qty]}}", .last = READ},
 };
 

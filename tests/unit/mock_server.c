@@ -136,6 +136,8 @@ static unsigned put_rows(MockServer *mock, const char *sql)
     static const char *const VALUES[] = {"1", "2", "3", NULL, "x"};
     if (strstr(sql, "pg_get_viewdef")) {
         put_catalog_rows(mock);
+    } else if (strstr(sql, "pg_relation_size")) {
+        put_row(mock, (const char *[]){roll(mock, 4) ? "8192 0 changed" : "8192 0 same"}, 1);
     } else if (strstr(sql, "current_setting('search_path')")) {
         put_row(mock, SETTINGS, COUNT_OF(SETTINGS));
     } else {

@@ -82,6 +82,7 @@ static void a_query_with_text_behind_its_end_never_reaches_the_server(void **sta
 
 static void a_timeout_that_cannot_be_set_is_not_tried_for_ever(void **state)
 {
+    ask("DISCARD ALL");
     mock.status = 'E';
     ask("SELECT * FROM t");
     assert_has_given_up("lock_timeout");
