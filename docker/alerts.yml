@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its audit log, or has lost records. Check the disk."
 
+      - alert: LockgateRuleMatchesNothing
+        expr: increase(lockgate_findings_total{rule="unmatched_rule"}[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The rule for {{ $labels.table }} names a table or column that a database does not have."
+
       - alert: LockgateReloadFailed
         expr: lockgate_last_reload_successful == 0
         labels: {severity: warning}

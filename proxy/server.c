@@ -206,7 +206,7 @@ static bool start(Server *server, Buffer *error)
     if (!settings_load_tls(&server->settings, &server->shared.options, error) || !start_workers(server, error) ||
         !open_listeners(server, error))
         return false;
-    audit_log_started(server->audit, server->settings.rules->digest);
+    audit_log_started(server->audit, server->settings.rules->digest, server->settings.rules->text);
     int failure = pthread_create(&server->thread, NULL, run, server);
     if (failure)
         buffer_printf(error, "cannot start a thread: %s", strerror(failure));
@@ -288,7 +288,8 @@ bool server_reload(Server *server, const char *rules_path, Buffer *faults)
 
     bool is_fine = has_certificates && (rules || !rules_path);
     atomic_store(&server->has_reload_failed, !is_fine);
-    audit_log_reloaded(server->audit, server->settings.rules->digest, is_fine ? NULL : buffer_string(faults));
+    audit_log_reloaded(server->audit, server->settings.rules->digest, server->settings.rules->text,
+                       is_fine ? NULL : buffer_string(faults));
     return is_fine;
 }
 

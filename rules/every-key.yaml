@@ -18,9 +18,14 @@ tables:
     guard: [balance]          # an overwrite must rest on a protected read
     strategy: pessimistic     # for this table alone
     nowait: true              # lockgate's own locks fail at once (55P03) if the row is taken
+    max_waiters: 8            # the next one that would wait for the same row gets 55P03
+    audit_writes: true        # each committed write of balance is recorded, with the row's key
   shop.products:
     guard: [stock]
     version: version          # a write to a guarded column must also change this one
+  articles:
+    mode: observe             # for this table alone
+    ignore: [rank]            # not watched
   ledger_entries:
     append_only: true         # no UPDATE, DELETE or TRUNCATE
 
@@ -28,6 +33,10 @@ lock_order:
   tables: [accounts, shop.products]  # lock in this order, and rows by ascending primary key
   on_violation: repair        # or reject, or warn
   wait: off                   # with several instances: the longest wait for a lock that is out of order
+
+allow:                        # these pass as if they carried /* lockgate:allow */
+  - {fingerprint: 3f9a0c1d22e4b7a5, reason: the stock-take form}
+audit_tags: []                # keys of tags whose values go into the audit log, such as user_id
 
 clients:                      # the first match wins, and overrides only what it states
   - match: {user: [migrator, restorer]}
@@ -38,6 +47,8 @@ clients:                      # the first match wins, and overrides only what it
       application: nightly
       address: [10.0.0.0/8, "::1", local]
     watch: none
+    strategy: optimistic
+    tables: {orders: {append_only: true}}  # added to those above
     read_window: 1min
     outside_transaction: verify
     timeouts: {lock: 10s, lock_max: 30s, transaction: 10min, idle_in_transaction: off}

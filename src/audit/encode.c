@@ -12,7 +12,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { TAGS_LIMIT = 2048 };
+/* A byte may take six in JSON, and the line has to stay within AUDIT_LINE_LIMIT. */
+enum { TAGS_LIMIT = 2048, RULES_LIMIT = 128 << 10 };
 
 static const char cut_mark[] = "...";
 
@@ -69,7 +70,8 @@ static Finding pack_finding(Packer *packer, Finding copy)
                             &copy.table, &copy.related_table, &copy.sqlstate};
     FOR_EACH (name, names, COUNT_OF(names))
         **name = pack(packer, **name, AUDIT_NAME_LIMIT);
-    const char **texts[] = {&copy.statement, &copy.related, &copy.prelude, &copy.detail};
+    const char **texts[] = {&copy.statement,  &copy.related, &copy.prelude, &copy.detail,
+                            &copy.audit_tags, &copy.reason,  &copy.keys};
     FOR_EACH (text, texts, COUNT_OF(texts))
         **text = pack(packer, **text, AUDIT_TEXT_LIMIT);
     copy.tags = pack_text(packer, copy.tags, TAGS_LIMIT);
@@ -135,6 +137,23 @@ static void put_tags(Encoder *encoder, const char *key, Text comment)
         put(encoder, key, tags);
 }
 
+static void put_audit_tags(Encoder *encoder, const Finding *finding)
+{
+    json_t *tags = NULL;
+    Buffer value = {0};
+    for (Text list = text_of(finding->audit_tags); list.length;) {
+        Text key = tags_next_listed(&list);
+        if (!tags_find(finding->tags, key, &value))
+            continue;
+        tags = tags ? tags : json_object();
+        json_t *string = json_of_text(utf8_cut(buffer_text(&value), AUDIT_NAME_LIMIT));
+        encoder->has_failed |= json_object_setn_new_nocheck(tags, key.data, key.length, string) != 0;
+    }
+    buffer_free(&value);
+    if (tags)
+        put(encoder, "audit_tags", tags);
+}
+
 static Encoder begin(int64_t time_ms, const char *rule, Action action, uint64_t count)
 {
     Encoder encoder = {.object = json_object()};
@@ -162,6 +181,7 @@ void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, boo
         put(&encoder, "folded", json_true());
     } else {
         put_number(&encoder, "session", finding->session);
+        put_number(&encoder, "backend_pid", finding->backend_pid);
         put_string(&encoder, "client", finding->client);
         put_number(&encoder, "holder", finding->holder);
         put_number(&encoder, "duration_ms", finding->duration_ms);
@@ -171,6 +191,10 @@ void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, boo
     put_string(&encoder, "application", finding->application);
     put_string(&encoder, "table", finding->table);
     put_columns(&encoder, finding);
+    json_t *keys = text_of(finding->keys).length ? json_loads(finding->keys, JSON_ALLOW_NUL, NULL) : NULL;
+    if (keys)
+        put(&encoder, "keys", keys);
+    put_number(&encoder, "row_count", finding->row_count);
     put_string(&encoder, "statement", finding->statement);
     put_string(&encoder, "fingerprint", fingerprint);
     put_string(&encoder, "related", finding->related);
@@ -180,6 +204,8 @@ void encode_finding(const Finding *finding, int64_t time_ms, uint64_t count, boo
     put_string(&encoder, "prelude", finding->prelude);
     put_string(&encoder, "sqlstate", finding->sqlstate);
     put_string(&encoder, "detail", finding->detail);
+    put_string(&encoder, "reason", finding->reason);
+    put_audit_tags(&encoder, finding);
     put_tags(&encoder, "tags", finding->tags);
     put_tags(&encoder, "related_tags", finding->related_tags);
     finish(&encoder, out);
@@ -192,6 +218,10 @@ void encode_event(const LogEvent *event, int64_t time_ms, Buffer *out)
     if (event->kind == EVENT_START)
         put_string(&encoder, "version", LOCKGATE_VERSION);
     put_string(&encoder, "rules_digest", event->rules_digest);
+    if (event->rules.length)
+        put(&encoder, "rules", json_of_text(utf8_cut(event->rules, RULES_LIMIT)));
+    if (event->rules.length > RULES_LIMIT)
+        put_number(&encoder, "bytes", event->rules.length);
     if (event->detail)
         put(&encoder, "detail", json_of_text(utf8_cut(text_of(event->detail), AUDIT_TEXT_LIMIT)));
     if (event->fragment.length) {

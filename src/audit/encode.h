@@ -15,6 +15,7 @@ typedef struct {
     EventKind kind;
     bool has_failed;
     const char *rules_digest, *detail;
+    Text rules;     /* the file */
     Text fragment;  /* of a torn line */
     uint64_t count; /* 0 counts as 1 */
 } LogEvent;

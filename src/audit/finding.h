@@ -1,5 +1,5 @@
 /* What a session tells the audit log. Every pointer is borrowed for the call, and may be NULL or empty. Text need not
- * be valid UTF-8. It never holds a row value. */
+ * be valid UTF-8. It holds no row value unless the rules ask for that. */
 #ifndef LOCKGATE_AUDIT_FINDING_H
 #define LOCKGATE_AUDIT_FINDING_H
 
@@ -75,6 +75,7 @@ typedef struct {
     Rule rule;
     Action action;
     uint64_t session;
+    uint32_t backend_pid;
     const char *user, *database, *application, *client;
     const char *table; /* "schema.name"; an advisory lock is "advisory:" and a name for its key */
     const char *const *columns;
@@ -88,6 +89,10 @@ typedef struct {
     const char *sqlstate;
     const char *detail;      /* one sentence */
     Text tags, related_tags; /* as in Statement */
+    const char *audit_tags;  /* as in Rules: which of `tags` are kept besides those that name a place */
+    const char *reason;      /* given with an `allow` */
+    const char *keys;        /* of the rows written: a JSON array */
+    uint64_t row_count;
     ReadPlace read;
     RowOrder rows;
     uint64_t duration_ms; /* how long the transaction was open */

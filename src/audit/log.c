@@ -319,16 +319,20 @@ FindingSink *audit_log_new_sink(AuditLog *log)
     return backlog_new_sink(log->backlog);
 }
 
-void audit_log_started(AuditLog *log, const char *rules_digest)
+void audit_log_started(AuditLog *log, const char *rules_digest, Text rules)
 {
-    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_START, .rules_digest = rules_digest});
+    backlog_add_event(log->backlog, &(LogEvent){.kind = EVENT_START, .rules_digest = rules_digest, .rules = rules});
     log->is_started = true;
     backlog_wake(log->backlog);
 }
 
-void audit_log_reloaded(AuditLog *log, const char *rules_digest, const char *fault)
+void audit_log_reloaded(AuditLog *log, const char *rules_digest, Text rules, const char *fault)
 {
-    LogEvent event = {.kind = EVENT_RELOAD, .has_failed = fault != NULL, .rules_digest = rules_digest, .detail = fault};
+    LogEvent event = {.kind = EVENT_RELOAD,
+                      .has_failed = fault != NULL,
+                      .rules_digest = rules_digest,
+                      .rules = rules,
+                      .detail = fault};
     backlog_add_event(log->backlog, &event);
 }
 

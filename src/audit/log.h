@@ -33,10 +33,10 @@ MUST_CHECK AuditLog *audit_log_open(const AuditOptions *options, Buffer *error);
 FindingSink *audit_log_new_sink(AuditLog *log);
 
 /* Call once, before any finding, when the process is sure to serve. A log that is closed without it writes nothing.
- * `rules_digest` is NULL for the default rules. */
-void audit_log_started(AuditLog *log, const char *rules_digest);
-/* `fault` is NULL if the reload worked, and else says why not. `rules_digest` is of the rules now in force. */
-void audit_log_reloaded(AuditLog *log, const char *rules_digest, const char *fault);
+ * `rules_digest` is NULL, and `rules` empty, for the default rules. */
+void audit_log_started(AuditLog *log, const char *rules_digest, Text rules);
+/* `fault` is NULL if the reload worked, and else says why not. The digest and text are of the rules now in force. */
+void audit_log_reloaded(AuditLog *log, const char *rules_digest, Text rules, const char *fault);
 /* After rotation: goes on in the file that now has the name. If that cannot be used it says so, and keeps the old. */
 void audit_log_reopen(AuditLog *log);
 

@@ -72,22 +72,46 @@ static void take_quoted(Text *rest, Buffer *value)
     }
 }
 
+/* Gives its key. */
+static Text take_pair(Text *comment, Buffer *value)
+{
+    buffer_clear(value);
+    Text key = text_trimmed(take_until(comment, "=:,"));
+    bool has_value = take_char(comment, '=') || take_char(comment, ':');
+    bool is_quoted = has_value && take_char(comment, '\'');
+    if (is_quoted)
+        take_quoted(comment, value);
+    Text bare = text_trimmed(take_until(comment, ","));
+    if (!is_quoted)
+        buffer_append_text(value, bare);
+    *comment = text_from(*comment, comment->length > 0);
+    return key;
+}
+
 const char *tags_next(Text *comment, Buffer *value)
 {
     while (comment->length) {
-        buffer_clear(value);
-        Text key = text_trimmed(take_until(comment, "=:,"));
-        bool has_value = take_char(comment, '=') || take_char(comment, ':');
-        bool is_quoted = has_value && take_char(comment, '\'');
-        if (is_quoted)
-            take_quoted(comment, value);
-        Text bare = text_trimmed(take_until(comment, ","));
-        if (!is_quoted)
-            buffer_append_text(value, bare);
-        *comment = text_from(*comment, comment->length > 0);
+        Text key = take_pair(comment, value);
         FOR_EACH (known, place_keys, COUNT_OF(place_keys))
             if (value->length && text_is_ignoring_case(key, *known))
                 return *known;
     }
     return NULL;
+}
+
+bool tags_find(Text comment, Text key, Buffer *value)
+{
+    while (comment.length) {
+        Text found = take_pair(&comment, value);
+        if (value->length && found.length == key.length && strncasecmp(found.data, key.data, key.length) == 0)
+            return true;
+    }
+    return false;
+}
+
+Text tags_next_listed(Text *list)
+{
+    Text key = take_until(list, ",");
+    *list = text_from(*list, list->length > 0);
+    return key;
 }

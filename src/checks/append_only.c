@@ -13,10 +13,14 @@ static void word_append_only(const Verdict *verdict, Wording *wording)
 
 static Need judge_append_only(Case *subject)
 {
+    const Facts *facts = subject->execution->facts;
     FOR_EACH (use, subject->execution->uses, subject->execution->use_count) {
         const Target *target = use->target;
         if (target->policy.append_only && (target->access->updates || target->access->deletes))
-            case_refuse(subject, (Verdict){.rule = RULE_APPEND_ONLY, .word = word_append_only, .target = target});
+            case_refuse(subject, (Verdict){.rule = RULE_APPEND_ONLY,
+                                           .word = word_append_only,
+                                           .target = target,
+                                           .place = facts->cascades ? target->policy.append_only : NULL});
     }
     return NEED_NOTHING;
 }

@@ -20,6 +20,9 @@ typedef struct {
     void (*inject)(Case *subject);
     /* A statement with a plan has succeeded. `rows` is the number in its command tag, or ROWS_UNCOUNTED. */
     void (*on_result)(Engine *engine, Execution *execution, int64_t rows);
+    /* What this statement and all later ones did is undone. With 0, it is the whole transaction, or the client has
+     * gone. */
+    void (*on_undo)(Engine *engine, uint64_t serial);
     /* The transaction has ended, and its state is about to go. */
     void (*on_end)(Engine *engine, bool has_committed);
 } Check;

@@ -50,6 +50,14 @@ void phases_result(Engine *engine, Execution *execution, int64_t rows)
     }
 }
 
+void phases_undo(Engine *engine, uint64_t serial)
+{
+    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+        if ((*check)->on_undo)
+            (*check)->on_undo(engine, serial);
+    }
+}
+
 void phases_end(Engine *engine, bool has_committed)
 {
     FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {

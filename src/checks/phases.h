@@ -8,6 +8,7 @@ void phases_plan(Plan *plan, const Facts *facts);
 /* Both phases. */
 MUST_CHECK Need phases_judge(Case *subject);
 void phases_result(Engine *engine, Execution *execution, int64_t rows);
+void phases_undo(Engine *engine, uint64_t serial);
 void phases_end(Engine *engine, bool has_committed);
 
 #endif

@@ -11,8 +11,8 @@ static bool may_lock_ahead(const Case *subject, const TableUse *use, bool is_exa
 {
     const Access *access = use->target->access;
     bool takes_all = is_exact && !access->is_limited && !access->never_waits && !access->order && !use->tests_held;
-    return takes_all && (access->is_top_level || access->is_main) && !access->inserts && case_is_enforced(subject) &&
-           case_may_lock(subject, use->target);
+    return takes_all && (access->is_top_level || access->is_main) && !access->inserts &&
+           case_enforces(subject, use->target) && case_may_lock(subject, use->target);
 }
 
 static bool needs_listing(const Case *subject, const TableUse *use)

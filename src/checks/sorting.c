@@ -38,9 +38,9 @@ static bool needs_sorting(const Case *subject, const TableUse *use)
 {
     const Target *target = use->target;
     return target->policy.rank && target->row_lock && takes_several_rows(subject->engine, use) && !use->tests_held &&
-           case_may_lock(subject, target) && target->order.count && takes_all_it_finds(target) &&
-           !picks_its_own_way(subject->execution, target) && !engine_holds_table(subject->engine, target) &&
-           !case_prelude_fails(subject, target);
+           case_may_lock(subject, target) && case_enforces(subject, target) && target->order.count &&
+           takes_all_it_finds(target) && !picks_its_own_way(subject->execution, target) &&
+           !engine_holds_table(subject->engine, target) && !case_prelude_fails(subject, target);
 }
 
 /* A key that no row has yet cannot be locked, but two upserts that insert it wait for each other all the same. An

@@ -14,8 +14,7 @@ static void word_unreadable(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->message, "this statement may change rows of %s, and lockgate cannot read it",
                   verdict->text_table);
     buffer_printf(&wording->detail, "%s", verdict->text);
-    buffer_printf(&wording->hint, "Send the write as a plain statement of its own, or give this client mode: observe "
-                                  "under clients in the rules.");
+    buffer_printf(&wording->hint, "Send the write as a plain statement of its own.");
 }
 
 static void word_unchecked(const Verdict *verdict, Wording *wording)
@@ -50,7 +49,8 @@ static Verdict verdict_on(const Case *subject, TableLabel table, Action action)
 static void refuse(Case *subject, TableLabel table, bool is_append_only)
 {
     Verdict verdict = verdict_on(subject, table, ACTION_ALLOWED);
-    if (subject->is_allowed && !is_append_only) {
+    verdict.may_be_allowed = !is_append_only;
+    if (subject->is_allowed && verdict.may_be_allowed) {
         case_note(subject, verdict);
         return;
     }
@@ -156,7 +156,7 @@ static Need judge_statements_of(Case *subject, const Statement *block, int depth
 static Need judge_block(Case *subject)
 {
     const Engine *engine = subject->engine;
-    if (!engine->rules->table_count)
+    if (!rules_table_at(engine->rules, 0))
         return NEED_NOTHING;
     if (!engine->pipeline.predicted.level.now.is_known && !subject->request->is_blind)
         return NEED_SETTINGS;

@@ -27,23 +27,30 @@ const Rules *rules_default(void)
 const Rules *rules_retain(const Rules *rules)
 {
     if (rules && rules != rules_default())
-        atomic_fetch_add(&((RulesFile *)rules)->references, 1);
+        atomic_fetch_add(&((RulesFile *)rules_of_file(rules))->references, 1);
     return rules;
 }
 
-void rules_release(const Rules *rules)
+static void free_parts(RulesFile *file)
 {
-    RulesFile *file = (RulesFile *)rules;
-    if (!rules || rules == rules_default())
-        return;
-    size_t references = atomic_fetch_sub(&file->references, 1);
-    assert(references > 0);
-    if (references > 1)
-        return;
     HASH_CLEAR(hh, file->index);
     buffer_free(&file->tables);
     buffer_free(&file->clients);
     arena_free(&file->arena);
+}
+
+void rules_release(const Rules *rules)
+{
+    if (!rules || rules == rules_default())
+        return;
+    RulesFile *file = (RulesFile *)rules_of_file(rules);
+    size_t references = atomic_fetch_sub(&file->references, 1);
+    assert(references > 0);
+    if (references > 1)
+        return;
+    for (RulesFile *part = file->next; part; part = part->next)
+        free_parts(part);
+    free_parts(file);
     free(file);
 }
 
@@ -78,10 +85,13 @@ const Rules *rules_parse(Text yaml, const char *file_name, Buffer *faults)
         rules_release(&file->rules);
         return NULL;
     }
-    file->rules.id = atomic_fetch_add(&next_id, 1);
+    file->rules.text = (Text){arena_text(&file->arena, yaml), yaml.length};
     file->rules.digest = digest_of(&file->arena, yaml);
-    file->rules.tables = BUFFER_ITEMS(&file->tables, TableRule);
-    file->rules.table_count = BUFFER_COUNT(&file->tables, TableRule);
+    for (RulesFile *part = file; part; part = part->next) {
+        part->rules.id = atomic_fetch_add(&next_id, 1);
+        part->rules.tables = BUFFER_ITEMS(&part->tables, TableRule);
+        part->rules.table_count = BUFFER_COUNT(&part->tables, TableRule);
+    }
     return &file->rules;
 }
 
@@ -96,7 +106,7 @@ const Rules *rules_load(const char *path, Buffer *faults)
     return rules;
 }
 
-const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after)
+static const TableRule *next_own_rule(const Rules *rules, const char *schema, const char *name, const TableRule *after)
 {
     const RulesFile *file = (const RulesFile *)rules;
     if (rules->table_count == 0 || (after && !after->schema))
@@ -112,12 +122,38 @@ const TableRule *rules_next_for_table(const Rules *rules, const char *schema, co
     return entry && entry->number ? &rules->tables[entry->number - 1] : NULL;
 }
 
+const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after)
+{
+    bool is_past_own = after && (uintptr_t)after - (uintptr_t)rules->tables >= rules->table_count * sizeof *after;
+    const TableRule *rule = is_past_own ? NULL : next_own_rule(rules, schema, name, after);
+    if (rule || !rules->top_level)
+        return rule;
+    return next_own_rule(rules->top_level, schema, name, is_past_own ? after : NULL);
+}
+
+const TableRule *rules_table_at(const Rules *rules, size_t place)
+{
+    if (place < rules->table_count)
+        return &rules->tables[place];
+    return rules->top_level ? rules_table_at(rules->top_level, place - rules->table_count) : NULL;
+}
+
+static const ClientRule *find_client(const Rules *rules, const ClientIdentity *client)
+{
+    const Buffer *entries = &((const RulesFile *)rules_of_file(rules))->clients;
+    return rules_match_client(BUFFER_ITEMS(entries, ClientRule), BUFFER_COUNT(entries, ClientRule), client);
+}
+
 const ClientPolicy *rules_for_client(const Rules *rules, const ClientIdentity *client)
 {
-    const Buffer *entries = &((const RulesFile *)rules)->clients;
-    const ClientRule *entry =
-        rules_match_client(BUFFER_ITEMS(entries, ClientRule), BUFFER_COUNT(entries, ClientRule), client);
+    const ClientRule *entry = find_client(rules, client);
     return entry ? &entry->policy : &rules->defaults;
+}
+
+const Rules *rules_as_seen_by(const Rules *rules, const ClientIdentity *client)
+{
+    const ClientRule *entry = find_client(rules, client);
+    return entry && entry->rules ? entry->rules : rules;
 }
 
 bool rules_name_matches(const char *written, const char *actual)

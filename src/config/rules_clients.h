@@ -29,6 +29,8 @@ typedef struct {
     Patterns user, database, application;
     Networks address;
     ClientPolicy policy;
+    Strategy strategy;
+    const Rules *rules; /* NULL unless it has `tables` or `strategy` */
     int line;
 } ClientRule;
 

@@ -17,13 +17,14 @@ typedef struct TableEntry {
     UT_hash_handle hh;
 } TableEntry;
 
-typedef struct {
+typedef struct RulesFile {
     Rules rules; /* first, so that each converts to the other */
     atomic_size_t references;
     Arena arena;
     Buffer tables;  /* TableRule */
     Buffer clients; /* ClientRule */
     TableEntry *index;
+    struct RulesFile *next; /* from the file's own through those of its clients, which are in its arena */
 } RulesFile;
 
 /* NULL if there is none. */

@@ -35,6 +35,12 @@ static const RulesKey ORDER_KEYS[] = {
     {0},
 };
 
+static const RulesKey ALLOW_KEYS[] = {
+    {"fingerprint", VALUE_FINGERPRINT, .offset = offsetof(Allowance, fingerprint)},
+    {"reason", VALUE_PROSE, .offset = offsetof(Allowance, reason)},
+    {0},
+};
+
 static const RulesKey MATCH_KEYS[] = {
     {"user", VALUE_PATTERNS, .offset = offsetof(ClientRule, user)},
     {"database", VALUE_PATTERNS, .offset = offsetof(ClientRule, database)},
@@ -46,6 +52,8 @@ static const RulesKey MATCH_KEYS[] = {
 static const RulesKey CLIENT_KEYS[] = {
     {"match", VALUE_SECTION, .keys = MATCH_KEYS},
     POLICY_KEYS(offsetof(ClientRule, policy)),
+    {"strategy", VALUE_CHOICE, offsetof(ClientRule, strategy), .words = {STRATEGY_WORDS}},
+    {"tables", VALUE_TABLES, .keys = TABLE_KEYS},
     {0},
 };
 
@@ -55,6 +63,8 @@ const RulesKey RULES_KEYS[] = {
     {"strategy", VALUE_CHOICE, offsetof(Rules, strategy), .words = {STRATEGY_WORDS}},
     {"tables", VALUE_TABLES, .keys = TABLE_KEYS},
     {"lock_order", VALUE_SECTION, .keys = ORDER_KEYS},
+    {"allow", VALUE_ALLOW, .keys = ALLOW_KEYS},
+    {"audit_tags", VALUE_TAGS, .offset = offsetof(Rules, audit_tags)},
     {"clients", VALUE_CLIENTS, .keys = CLIENT_KEYS},
     {0},
 };

@@ -5,11 +5,17 @@
 #include <stddef.h>
 
 typedef enum {
-    VALUE_CHOICE,   /* an enum: `words` in its order */
-    VALUE_SWITCH,   /* bool */
-    VALUE_DURATION, /* uint32_t */
-    VALUE_COLUMN,   /* const char * */
-    VALUE_GUARD,    /* a TableRule's guard and guard_count */
+    VALUE_CHOICE,      /* an enum: `words` in its order */
+    VALUE_SWITCH,      /* bool */
+    VALUE_DURATION,    /* uint32_t */
+    VALUE_COLUMN,      /* const char * */
+    VALUE_GUARD,       /* a TableRule's guard and guard_count */
+    VALUE_COLUMNS,     /* ColumnNames */
+    VALUE_NUMBER,      /* uint32_t, from 1 */
+    VALUE_PROSE,       /* const char * */
+    VALUE_TAGS,        /* const char *, with commas between them */
+    VALUE_FINGERPRINT, /* uint64_t */
+    VALUE_ALLOW,
     VALUE_PATTERNS,
     VALUE_NETWORKS,
     VALUE_TIMEOUTS,

@@ -1,12 +1,14 @@
 #include "config/rules_read.h"
 
 #include "base/boolean.h"
+#include "config/rules_allow.h"
 #include "config/rules_clients.h"
 #include "config/rules_duration.h"
 #include "config/rules_keys.h"
 #include "config/rules_names.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 typedef struct {
     RulesFile *file;
@@ -199,7 +201,7 @@ static void read_column(RulesReading *reading, const KeyValue *setting, const ch
         report_kind(reading, setting, "one column");
 }
 
-static void read_guard(RulesReading *reading, const KeyValue *setting, TableRule *rule)
+static void read_columns(RulesReading *reading, const KeyValue *setting, ColumnNames *columns)
 {
     enum { MOST_COLUMNS = 1600 };
     const YamlNode *const *items = NULL;
@@ -209,17 +211,80 @@ static void read_guard(RulesReading *reading, const KeyValue *setting, TableRule
         return;
     }
     uint64_t hashes[MOST_COLUMNS];
-    rule->guard = ARENA_NEW(&reading->file->arena, const char *, count);
+    columns->names = ARENA_NEW(&reading->file->arena, const char *, count);
     FOR_EACH (item, items, count) {
         const char *column = NULL;
         if (!read_name(reading, *item, NULL, &column))
             continue;
         uint64_t hash = rules_hash_name(NULL, column);
-        if (memmem(hashes, rule->guard_count * sizeof hash, &hash, sizeof hash))
-            FAULT(reading, (*item)->line, "duplicate column %s in guard", describe(reading, *item));
-        hashes[rule->guard_count] = hash;
-        rule->guard[rule->guard_count++] = column;
+        if (memmem(hashes, columns->count * sizeof hash, &hash, sizeof hash))
+            FAULT(reading, (*item)->line, "duplicate column %s in %s", describe(reading, *item), setting->key->name);
+        hashes[columns->count] = hash;
+        columns->names[columns->count++] = column;
     }
+}
+
+static void read_guard(RulesReading *reading, const KeyValue *setting, TableRule *rule)
+{
+    ColumnNames columns = {0};
+    read_columns(reading, setting, &columns);
+    rule->guard = columns.names;
+    rule->guard_count = columns.count;
+}
+
+static void read_number(RulesReading *reading, const KeyValue *setting, uint32_t *number)
+{
+    enum { MOST_DIGITS = 6 };
+    const char *text = setting->value->text;
+    size_t digits = strspn(text, "0123456789");
+    *number = digits <= MOST_DIGITS && !text[digits] ? (uint32_t)strtoul(text, NULL, 10) : 0;
+    if (!*number)
+        report_kind(reading, setting, "a whole number from 1 to 999999");
+}
+
+static void read_prose(RulesReading *reading, const KeyValue *setting, const char **prose)
+{
+    if (setting->value->kind == YAML_TEXT)
+        *prose = arena_string(&reading->file->arena, setting->value->text);
+    else
+        report_kind(reading, setting, "some words");
+}
+
+static void read_tags(RulesReading *reading, const KeyValue *setting, const char **tags)
+{
+    enum { MOST_TAGS = 16, LONGEST_TAG = 63 };
+    static const char LETTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
+    const YamlNode *const *items = NULL;
+    size_t count = list_items(setting, &items);
+    if (count > MOST_TAGS) {
+        report_kind(reading, setting, "at most 16 tags");
+        return;
+    }
+    FOR_EACH (item, items, count) {
+        const char *tag = (*item)->text;
+        size_t length = strspn(tag, LETTERS);
+        if (!length || length > LONGEST_TAG || tag[length])
+            FAULT(reading, (*item)->line, "%s takes the keys of tags, as in [user_id, tenant], but has %s",
+                  setting->key->name, describe(reading, *item));
+        else
+            *tags = arena_printf(&reading->file->arena, "%s%s%s", *tags ? *tags : "", *tags ? "," : "", tag);
+    }
+}
+
+static void read_allow(RulesReading *reading, const KeyValue *setting)
+{
+    const YamlNode *const *items = NULL;
+    size_t count = list_items(setting, &items);
+    RulesKey key = {.name = "an entry of allow", .keys = setting->key->keys};
+    Allowance *allowances = ARENA_NEW(&reading->file->arena, Allowance, count);
+    for (size_t i = 0; i < count; i++) {
+        read_section(reading, &(KeyValue){.key = &key, .value = items[i], .line = items[i]->line}, &allowances[i]);
+        if (items[i]->kind != YAML_TEXT && !find_setting(find_key(key.keys, "fingerprint"), items[i]).key)
+            FAULT(reading, items[i]->line, "an entry of allow must have the fingerprint that the error's hint gives");
+    }
+    rules_sort_allowances(allowances, count);
+    reading->file->rules.allowances = allowances;
+    reading->file->rules.allowance_count = count;
 }
 
 static TableRule *read_table_name(RulesReading *reading, const YamlNode *node, TableEntry **entry)
@@ -254,6 +319,8 @@ static void read_tables(RulesReading *reading, const KeyValue *setting)
         RulesKey key = {.name = buffer_string(&title), .keys = setting->key->keys};
         read_section(reading, &(KeyValue){.key = &key, .value = map->items[at + 1], .line = name->line}, rule);
         buffer_free(&title);
+        reading->file->rules.has_table_modes |= rule->mode != TABLE_MODE_UNSTATED;
+        reading->file->rules.has_append_only |= rule->append_only;
     }
 }
 
@@ -313,6 +380,26 @@ static void read_networks(RulesReading *reading, const KeyValue *setting, Networ
                   describe(reading, *item));
 }
 
+static void read_client(RulesReading *reading, const KeyValue *entry, ClientRule *client)
+{
+    const RulesKey *keys = entry->key->keys;
+    RulesReading own = *reading;
+    if (find_setting(find_key(keys, "tables"), entry->value).key ||
+        find_setting(find_key(keys, "strategy"), entry->value).key) {
+        own.file = ARENA_NEW(&reading->file->arena, RulesFile, 1);
+        own.file->rules = reading->file->rules;
+        own.file->rules.top_level = &reading->file->rules;
+        LL_PREPEND(reading->file->next, own.file);
+        client->rules = &own.file->rules;
+    }
+    read_section(&own, entry, client);
+    if (client->strategy)
+        own.file->rules.strategy = client->strategy;
+    reading->file->tables.failed |= own.file->tables.failed;
+    client->policy.is_exempt =
+        client->policy.mode == MODE_OBSERVE && find_setting(find_key(keys, "mode"), entry->value).key;
+}
+
 static void read_clients(RulesReading *reading, const KeyValue *setting)
 {
     const YamlNode *const *items = NULL;
@@ -320,7 +407,7 @@ static void read_clients(RulesReading *reading, const KeyValue *setting)
     RulesKey key = {.name = "an entry of clients", .keys = setting->key->keys};
     FOR_EACH (item, items, count) {
         ClientRule client = {.policy = reading->file->rules.defaults, .line = (*item)->line};
-        read_section(reading, &(KeyValue){.key = &key, .value = *item, .line = (*item)->line}, &client);
+        read_client(reading, &(KeyValue){.key = &key, .value = *item, .line = (*item)->line}, &client);
         KeyValue match = find_setting(find_key(key.keys, "match"), *item);
         if (!match.key || (match.value->kind != YAML_TEXT && match.value->count == 0))
             FAULT(reading, (*item)->line, "an entry of clients must say whom it is for, as in 'match: {user: NAME}'");
@@ -345,6 +432,25 @@ static void read_setting(RulesReading *reading, const KeyValue *setting, void *f
         break;
     case VALUE_GUARD:
         read_guard(reading, setting, (TableRule *)(void *)((char *)field - offsetof(TableRule, guard)));
+        break;
+    case VALUE_COLUMNS:
+        read_columns(reading, setting, field);
+        break;
+    case VALUE_NUMBER:
+        read_number(reading, setting, field);
+        break;
+    case VALUE_PROSE:
+        read_prose(reading, setting, (const char **)field);
+        break;
+    case VALUE_TAGS:
+        read_tags(reading, setting, (const char **)field);
+        break;
+    case VALUE_FINGERPRINT:
+        if (!rules_read_fingerprint(setting->value->text, field))
+            report_kind(reading, setting, "the 16 hex digits that the error's hint gives");
+        break;
+    case VALUE_ALLOW:
+        read_allow(reading, setting);
         break;
     case VALUE_PATTERNS:
         read_patterns(reading, setting, field);

@@ -106,7 +106,7 @@ static const char *column_numbered(const TableRule *rule, size_t number)
     return number <= rule->guard_count ? rule->guard[number - 1] : rule->version;
 }
 
-static void add_key(json_t *keys, json_t *letters, const Rules *rules, const TableRule *rule, size_t column)
+static void add_key(json_t *keys, json_t *letters, size_t place, const TableRule *rule, size_t column)
 {
     Buffer key = {0};
     append_folded(&key, letters, rule->schema);
@@ -114,7 +114,7 @@ static void add_key(json_t *keys, json_t *letters, const Rules *rules, const Tab
     append_folded(&key, letters, rule->name);
     buffer_append_char(&key, ' ');
     append_folded(&key, letters, column_numbered(rule, column));
-    (void)json_object_set_new(keys, buffer_string(&key), json_sprintf("%td %zu", rule - rules->tables, column));
+    (void)json_object_set_new(keys, buffer_string(&key), json_sprintf("%zu %zu", place, column));
     buffer_free(&key);
 }
 
@@ -122,10 +122,10 @@ void unmatched_append_parameter(Buffer *out, const Rules *rules)
 {
     json_t *keys = json_object();
     json_t *letters = json_object();
-    const TableRule *tables = rules->tables;
-    FOR_EACH (rule, tables, rules->table_count)
+    const TableRule *rule = NULL;
+    for (size_t place = 0; (rule = rules_table_at(rules, place)); place++)
         for (size_t column = 0; column <= rule->guard_count + (rule->version != NULL); column++)
-            add_key(keys, letters, rules, rule, column);
+            add_key(keys, letters, place, rule, column);
     json_t *parameter = json_pack("{s:O, s:O*}", "keys", keys, "lower", json_object_size(letters) ? letters : NULL);
     char *text = json_dumps(parameter, JSON_COMPACT | JSON_ENSURE_ASCII);
     buffer_append_text(out, text_of(text));
@@ -144,10 +144,10 @@ bool unmatched_read_row(const Rules *rules, Text field, const TableRule **rule, 
     memcpy(text, field.data, field.length);
     char *end = NULL;
     size_t place = strtoul(text, &end, 10);
-    if (*end != ' ' || place >= rules->table_count)
+    if (*end != ' ' || !rules_table_at(rules, place))
         return false;
     size_t number = strtoul(end, &end, 10);
-    *rule = &rules->tables[place];
+    *rule = rules_table_at(rules, place);
     *column = column_numbered(*rule, number);
     return !*end && number <= (*rule)->guard_count + ((*rule)->version != NULL);
 }

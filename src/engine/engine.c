@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/hash.h"
+#include "checks/phases.h"
 #include "engine/judge.h"
 #include "engine/transaction_events.h"
 #include "track/engine_state.h"
@@ -18,6 +19,7 @@ EngineShared *engine_shared_new(bool requires_audit)
     EngineShared *shared = ALLOC(EngineShared);
     FOR_EACH (wait_graph, shared->wait_graph, DATABASE_SLOTS)
         wait_graph_init(wait_graph);
+    recent_commits_init(&shared->recent_commits);
     shared->requires_audit = requires_audit;
     return shared;
 }
@@ -26,6 +28,7 @@ void engine_shared_free(EngineShared *shared)
 {
     FOR_EACH (wait_graph, shared->wait_graph, DATABASE_SLOTS)
         wait_graph_free(wait_graph);
+    recent_commits_free(&shared->recent_commits);
     free(shared);
 }
 
@@ -71,6 +74,7 @@ static void choose_policy(Engine *engine)
     ClientIdentity identity = {engine->client.user, engine->client.database, engine->client.application,
                                engine->client.address};
     engine->policy = rules_for_client(engine->rules, &identity);
+    engine->rules = rules_as_seen_by(engine->rules, &identity);
     engine->client.identity_id = hash_string(engine->client.login_id, engine->client.application);
     engine->client.has_new_identity = false;
 }
@@ -101,6 +105,7 @@ void engine_free(Engine *engine)
 {
     wait_graph_forget(engine_wait_graph(engine), &engine->transaction.locks);
     locks_free(&engine->transaction.locks);
+    phases_undo(engine, 0);
     read_set_free(&engine->read_set);
     recent_tags_free(&engine->recent_tags);
     lock_history_free(&engine->transaction.lock_history);
@@ -168,7 +173,7 @@ Preparation engine_prepare_prelude(Engine *engine, Prelude *prelude)
 
 void engine_refresh_rules(Engine *engine)
 {
-    bool is_outdated = engine->rules != engine->host->rules || engine->client.has_new_identity;
+    bool is_outdated = rules_of_file(engine->rules) != engine->host->rules || engine->client.has_new_identity;
     if (!is_outdated || engine->pipeline.predicted.status != TRANSACTION_NONE || engine->pipeline.is_unsure)
         return;
     rules_release(engine->rules);
@@ -198,9 +203,20 @@ void engine_take_parameter(Engine *engine, Text name, Text value)
 
 bool engine_takes_rules_check(Engine *engine)
 {
-    if (engine->checked_rules == engine->rules->id + 1 || !engine->rules->table_count)
+    /* A migration on a direct connection does not change the generation. */
+    enum { PERIOD = 5 * 60 * 1000 * 1000 };
+    EngineShared *shared = engine->host->shared;
+    if (!rules_table_at(engine->rules, 0))
         return false;
-    engine->checked_rules = engine->rules->id + 1;
-    uint64_t token = hash_string(engine->rules->id, engine->client.database);
-    return atomic_exchange(&engine->host->shared->checked_rules[engine->client.database_slot], token) != token;
+    uint64_t first = atomic_load(&shared->first_rules_check);
+    if (!first)
+        atomic_store(&shared->first_rules_check, first = engine->now);
+    uint64_t period = engine->now > first ? (engine->now - first) / PERIOD : 0;
+    uint64_t generation = atomic_load(&shared->schema_generations[engine->client.database_slot]);
+    uint64_t subject = engine->transaction.locks.database + engine->rules->id;
+    uint64_t token = subject + (generation << 16U) + (period << 44U);
+    if (engine->checked_rules == token)
+        return false;
+    engine->checked_rules = token;
+    return atomic_exchange(&shared->checked_rules[subject % DATABASE_SLOTS], token) != token;
 }

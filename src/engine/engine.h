@@ -31,7 +31,8 @@ void engine_free(Engine *engine);
 void engine_take_parameter(Engine *engine, Text name, Text value);
 /* Takes up new rules, if no transaction is under way. */
 void engine_refresh_rules(Engine *engine);
-/* True once for each database and set of rules: the caller then looks for rules that match nothing. */
+/* True once for each database and set of rules, and again after a schema change and every few minutes: the caller then
+ * looks for rules that match nothing. */
 bool engine_takes_rules_check(Engine *engine);
 
 /* Microseconds of a monotonic clock. */

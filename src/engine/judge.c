@@ -1,7 +1,9 @@
 #include "engine/judge.h"
 
+#include "audit/tags.h"
 #include "catalog/lookup.h"
 #include "checks/phases.h"
+#include "config/rules_allow.h"
 #include "engine/binding.h"
 #include "engine/settings.h"
 #include "track/engine_state.h"
@@ -27,6 +29,22 @@ Execution *engine_refuse_excess(Engine *engine, const char *message)
 static const Facts *facts_of(const Statement *statement)
 {
     return statement->shape->facts;
+}
+
+static void find_allowance(Case *subject)
+{
+    Execution *execution = subject->execution;
+    const Allowance *entry = rules_find_allowance(subject->engine->rules, execution->shape->id);
+    subject->is_allowed |= entry != NULL;
+    if (!subject->is_allowed)
+        return;
+    Buffer reason = {0};
+    if (tags_find(subject->request->statement->allowance, text_of("reason"), &reason) ||
+        tags_find(subject->arguments.statement->allowance, text_of("reason"), &reason))
+        execution->reason = arena_text(&execution->arena, buffer_text(&reason));
+    else if (entry && entry->reason)
+        execution->reason = arena_string(&execution->arena, entry->reason);
+    buffer_free(&reason);
 }
 
 /* EXECUTE is judged as the statement that it runs, with its arguments for the parameters. */
@@ -150,6 +168,7 @@ Need engine_judge(Engine *engine, const StatementRequest *request, Execution **e
     subject.execution->serial = subject.execution->moment = engine->pipeline.serial + 1;
     subject.arguments.arena = &subject.execution->arena;
     open_case(&subject);
+    find_allowance(&subject);
     Need need = try_case(&subject);
     if (need != NEED_NOTHING) {
         execution_release(engine, subject.execution);

@@ -177,6 +177,7 @@ static void take_back(Engine *engine, uint64_t serial)
     engine->read_set.rebased_at = engine->pipeline.answered;
     read_set_roll_back(&engine->read_set, serial, engine->pipeline.answered);
     locks_release_from(&engine->transaction.locks, serial);
+    phases_undo(engine, serial);
     lock_history_roll_back(&engine->transaction.lock_history, serial);
     if (engine->pipeline.confirmed.has_changed_schema || engine->catalog.has_temporary_tables)
         engine->catalog.schema_changes++;

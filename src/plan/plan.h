@@ -45,6 +45,9 @@ typedef struct {
     bool is_followed; /* waits for its rows are searched for a deadlock */
     uint32_t rank;
     Strategy strategy;
+    TableMode mode;
+    uint32_t max_waiters; /* 0: any number */
+    bool audits_writes;
     const TableLabel *append_only; /* the relative that is */
     const Column *version;
 } TablePolicy;

@@ -8,7 +8,7 @@ typedef struct {
     Target *target;
     const PlanContext *context;
     Arena *arena;
-    bool *is_guarded; /* for each of the table's columns */
+    bool *is_guarded, *is_ignored; /* for each of the table's columns */
 } Builder;
 
 bool column_set_has(const ColumnSet *set, const char *name)
@@ -58,12 +58,21 @@ static void remember_rule(Builder *builder, const TableRule *rule)
     target->rules = rules;
 }
 
+/* `products: {ignore: [rank]}` asks for less, so it must not bring the table under the transaction timeouts. */
+static bool only_switches_off(const TableRule *rule)
+{
+    return rule->ignore.count && !rule->guard_count && !rule->append_only && !rule->rank;
+}
+
 static void apply_rule(Builder *builder, const TableRule *rule, const TableLabel *relative)
 {
     TablePolicy *policy = &builder->target->policy;
     remember_rule(builder, rule);
-    policy->is_named = true;
+    policy->is_named |= !only_switches_off(rule);
+    policy->mode = policy->mode ? policy->mode : rule->mode;
     policy->has_guard |= rule->guard_count > 0;
+    policy->max_waiters = policy->max_waiters ? policy->max_waiters : rule->max_waiters;
+    policy->audits_writes |= rule->audit_writes;
     policy->nowait |= rule->nowait;
     policy->rank = policy->rank ? policy->rank : rule->rank;
     policy->strategy = policy->strategy ? policy->strategy : rule->strategy;
@@ -75,6 +84,8 @@ static void apply_rule(Builder *builder, const TableRule *rule, const TableLabel
         const Column *column = &table->columns[i];
         FOR_EACH (guard, rule->guard, rule->guard_count)
             builder->is_guarded[i] |= is_called(column, *guard);
+        FOR_EACH (ignored, rule->ignore.names, rule->ignore.count)
+            builder->is_ignored[i] |= is_called(column, *ignored);
         if (rule->version && !policy->version && is_called(column, rule->version))
             policy->version = column;
     }
@@ -114,6 +125,8 @@ static void apply_rules(Builder *builder, const Facts *facts)
     if (table && facts->cascades && !policy->append_only)
         policy->append_only = find_append_only(builder->context->rules, table->dependents, table->dependent_count);
     policy->strategy = policy->strategy ? policy->strategy : builder->context->rules->strategy;
+    policy->strategy = policy->mode == TABLE_MODE_OBSERVE ? STRATEGY_OPTIMISTIC : policy->strategy;
+    policy->is_named &= policy->mode != TABLE_MODE_OBSERVE;
     policy->is_followed = policy->has_guard || policy->rank;
 }
 
@@ -329,7 +342,8 @@ static bool is_identifier(const Column *column)
 static bool is_watched(const Builder *builder, const Column *column)
 {
     const Table *table = builder->target->table;
-    if (!table->has_rows || table->is_temporary || !column->id || column->is_unique_key || column->is_generated)
+    if (!table->has_rows || table->is_temporary || !column->id || column->is_unique_key || column->is_generated ||
+        builder->is_ignored[column - table->columns])
         return false;
     Watch watch = builder->context->watch;
     return (watch == WATCH_ALL || (watch == WATCH_NUMBERS && key_is_number(column))) && !is_identifier(column);
@@ -482,7 +496,8 @@ static void find_name(Target *target, const PlanContext *context, Arena *arena)
 
 void target_build(Target *target, const Facts *facts, const PlanContext *context, Arena *arena)
 {
-    Builder builder = {target, context, arena, ARENA_NEW(arena, bool, target->table ? target->table->column_count : 0)};
+    size_t columns = target->table ? target->table->column_count : 0;
+    Builder builder = {target, context, arena, ARENA_NEW(arena, bool, columns), ARENA_NEW(arena, bool, columns)};
     find_name(target, context, arena);
     apply_rules(&builder, facts);
     find_lock_modes(target, facts);

@@ -22,9 +22,12 @@ CHECK(version)
 CHECK(overwrite)
 CHECK(read_lock)
 CHECK(lock_order)
+CHECK(max_waiters)
+CHECK(audit_writes)
 CHECK(sorting)
 CHECK(read_listing)
 CHECK(own_writes)
+CHECK(observed_writes)
 
 /* TABLE_KEY(key, type, the members of its RulesKey) is also the field of TableRule with that name, which is zero if the
  * file leaves the key out. config/rules_keys.h has the type for each kind. Each has a row in docs/rules.md. */
@@ -34,6 +37,10 @@ TABLE_KEY(version, const char *, .kind = VALUE_COLUMN)
 TABLE_KEY(strategy, Strategy, .kind = VALUE_CHOICE, .words = {STRATEGY_WORDS})
 TABLE_KEY(nowait, bool, .kind = VALUE_SWITCH)
 TABLE_KEY(append_only, bool, .kind = VALUE_SWITCH)
+TABLE_KEY(mode, TableMode, .kind = VALUE_CHOICE, .words = {NULL, "enforce", "observe"})
+TABLE_KEY(ignore, ColumnNames, .kind = VALUE_COLUMNS)
+TABLE_KEY(max_waiters, uint32_t, .kind = VALUE_NUMBER)
+TABLE_KEY(audit_writes, bool, .kind = VALUE_SWITCH)
 
 /* FINDING_KIND(its Rule, the members of its FindingKind). Each has a row in docs/errors.md. */
 
@@ -109,6 +116,17 @@ FINDING_KIND(RULE_LOCK_TIMEOUT,
     .name = "lock_timeout", .sqlstates = {"55P03"}, .harm = HARM_FAILED,
     .title = "Lock timeout", .related_label = "holder", .statement_label = "waiter",
     .fix = "Shorten the holder's transaction, and retry on 55P03.")
+
+FINDING_KIND(RULE_MAX_WAITERS,
+    .name = "max_waiters", .sqlstates = {"55P03"}, .harm = HARM_WARNED,
+    .title = "Full queue for a row", .related_label = "holder", .statement_label = "waiter",
+    .fix = "Shorten the holder's transaction, and retry on 55P03 after a pause.")
+
+/* No fault: the rules ask for a record of each. */
+FINDING_KIND(RULE_COMMITTED_WRITE,
+    .name = "committed_write", .harm = HARM_NONE,
+    .title = "Committed write of a guarded column", .related_label = "related", .statement_label = "write",
+    .fix = "None: it is on record because of audit_writes.")
 
 FINDING_KIND(RULE_DEADLOCK,
     .name = "deadlock", .sqlstates = {"40P01"}, .harm = HARM_FAILED,

@@ -26,6 +26,8 @@ static void follow_text(Progress *progress, const char *text)
     if ((uintptr_t)text != old) {
         FOR_EACH (statement, progress->script->statements, progress->script->count) {
             statement->text.data = text + ((uintptr_t)statement->text.data - old);
+            if (statement->allowance.length)
+                statement->allowance.data = text + ((uintptr_t)statement->allowance.data - old);
             if (statement->tags.length)
                 statement->tags.data = text + ((uintptr_t)statement->tags.data - old);
         }

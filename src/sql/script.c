@@ -60,6 +60,8 @@ static ScriptResult add_statement(Reading *reading, Statement *statement, const 
 static void add_comments(Statement *statement, const Statement *trailer)
 {
     statement->is_allowed |= trailer->is_allowed;
+    if (!statement->allowance.length)
+        statement->allowance = trailer->allowance;
     if (!statement->tags.length)
         statement->tags = trailer->tags;
 }

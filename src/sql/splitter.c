@@ -145,9 +145,8 @@ static Text trim(Text text)
 }
 
 /* It starts the comment, or is one of its tags: a sentence that mentions it does not count. */
-static bool says_allow(Text comment)
+static bool has_mark(Text comment, const char *mark)
 {
-    static const char mark[] = "lockgate:allow";
     const char *found = memmem(comment.data, comment.length, mark, strlen(mark));
     if (!found)
         return false;
@@ -161,7 +160,7 @@ static bool holds_tags(Text comment)
     while (at < comment.length && (lexer_is_word_byte(comment.data[at]) || strchr("-.%", comment.data[at])))
         at++;
     char separator = lexer_byte_at(comment, at), next = lexer_byte_at(comment, at + 1);
-    if (at == 0 || text_is(text_slice(comment, 0, at), "lockgate"))
+    if (at == 0 || (separator == ':' && text_is(text_slice(comment, 0, at), "lockgate")))
         return false;
     return separator == '=' ? next == '\'' : separator == ':' && next && !lexer_is_blank(next);
 }
@@ -171,8 +170,12 @@ static void read_comment(Pass *pass, Token token)
     Text text = pass->splitter->text;
     bool is_block = text.data[token.start] == '/';
     Text inside = trim(text_slice(text, token.start + 2, is_block ? token.end - 2 : token.end));
-    pass->statement->is_allowed |= says_allow(inside);
-    if (is_block && holds_tags(inside))
+    bool allows = has_mark(inside, "lockgate:allow") || has_mark(inside, "lockgate='allow'");
+    pass->statement->is_allowed |= allows;
+    if (allows)
+        pass->statement->allowance = inside;
+    /* A comment of its own for lockgate='allow' does not displace the framework's. */
+    if (is_block && holds_tags(inside) && !(allows && pass->statement->tags.length))
         pass->statement->tags = inside;
 }
 

@@ -17,7 +17,7 @@ Statement *statement_keep(const Statement *statement)
     size_t constants_size = statement->constant_count * sizeof(Constant);
     size_t slots_size = statement->slot_count * sizeof(Slot);
     Statement *kept = alloc_resize(NULL, sizeof *kept + constants_size + slots_size + statement->text.length +
-                                             statement->tags.length);
+                                             statement->tags.length + statement->allowance.length);
     if (!kept)
         return NULL;
     *kept = *statement;
@@ -26,6 +26,7 @@ Statement *statement_keep(const Statement *statement)
     kept->slots = append_part(&end, statement->slots, slots_size);
     kept->text.data = append_part(&end, statement->text.data, statement->text.length);
     kept->tags.data = append_part(&end, statement->tags.data, statement->tags.length);
+    kept->allowance.data = append_part(&end, statement->allowance.data, statement->allowance.length);
     shape_retain(kept->shape);
     return kept;
 }

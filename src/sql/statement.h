@@ -18,7 +18,8 @@ typedef struct Statement {
     const Constant *constants;
     const Slot *slots;
     uint32_t constant_count, slot_count;
-    bool is_allowed; /* it carries the comment lockgate:allow */
+    bool is_allowed; /* it carries lockgate:allow, or the tag lockgate='allow' */
+    Text allowance;  /* the inside of that comment, which may give a reason */
     Text tags;       /* the inside of its sqlcommenter (key='value',...) or marginalia (key:value,...) comment */
 } Statement;
 

@@ -60,15 +60,19 @@ static LockModes granted(LockState state)
     return state.held | state.presumed;
 }
 
+static bool is_awaited(const Locks *locks, LockState state)
+{
+    return locks->awaited_start < BUFFER_COUNT(&locks->awaited, AwaitedLock) &&
+           state.place >= BUFFER_ITEMS(&locks->awaited, AwaitedLock)[locks->awaited_start].place;
+}
+
 /* Whether `other` is in the way of a request. A lock that it has asked for counts as well, since it is ahead in the
  * queue; it then goes on to wait for what it asked for after that. Its mutex is held. */
 static bool is_in_the_way(const Locks *other, LockRequest request, Reached *reached)
 {
     LockState state = locks_find(other, request.what);
     LockModes conflicts = lock_conflicts(request.mode);
-    size_t count = BUFFER_COUNT(&other->awaited, AwaitedLock);
-    bool is_ahead = (state.asked & conflicts) && other->awaited_start < count &&
-                    state.place >= BUFFER_ITEMS(&other->awaited, AwaitedLock)[other->awaited_start].place;
+    bool is_ahead = (state.asked & conflicts) && is_awaited(other, state);
     reached->after_place = granted(state) & conflicts ? 0 : state.place;
     reached->what = request.what;
     return (granted(state) & conflicts) || (is_ahead && state.place < other->places);
@@ -183,6 +187,22 @@ Holder wait_graph_ask(WaitGraph *wait_graph, Locks *locks, const LockRequest *re
         locks_ask(locks, requests, count, serial, shape, true);
     pthread_mutex_unlock(&wait_graph->mutex);
     return holder;
+}
+
+size_t wait_graph_count_askers(WaitGraph *wait_graph, const Locks *locks, LockRequest request)
+{
+    size_t count = 0;
+    pthread_mutex_lock(&wait_graph->mutex);
+    for (Locks *other = wait_graph->known; other; other = other->next) {
+        if (other == locks || other->database != locks->database || !atomic_load(&other->is_waiting))
+            continue;
+        pthread_mutex_lock(&other->mutex);
+        LockState state = locks_find(other, request.what);
+        count += (state.asked & ~granted(state) & lock_conflicts(request.mode)) && is_awaited(other, state);
+        pthread_mutex_unlock(&other->mutex);
+    }
+    pthread_mutex_unlock(&wait_graph->mutex);
+    return count;
 }
 
 static const LockRequest *find_blocked(Locks *other, const LockRequest *requests, size_t count)

@@ -41,6 +41,8 @@ Holder wait_graph_ask(WaitGraph *wait_graph, Locks *locks, const LockRequest *re
                       Shape *shape, bool is_in_order);
 void wait_graph_leave(WaitGraph *wait_graph, Locks *locks);
 
+/* How many other sessions have asked for a lock that conflicts with this one, and have no answer yet. */
+size_t wait_graph_count_askers(WaitGraph *wait_graph, const Locks *locks, LockRequest request);
 /* Another session that holds one of these. It looks at every session, so it is for after a failure. */
 Holder wait_graph_find_holder(WaitGraph *wait_graph, const Locks *locks, const LockRequest *requests, size_t count);
 

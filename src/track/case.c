@@ -3,9 +3,38 @@
 #include "base/hash.h"
 #include "track/engine_state.h"
 
+bool case_enforces(const Case *subject, const Target *target)
+{
+    return engine_enforces(subject->engine, target->policy.mode);
+}
+
 bool case_is_enforced(const Case *subject)
 {
-    return subject->engine->policy->mode == MODE_ENFORCE;
+    const Plan *plan = subject->execution->plan;
+    if (!subject->engine->rules->has_table_modes || !plan || !plan->target_count)
+        return engine_enforces(subject->engine, TABLE_MODE_UNSTATED);
+    FOR_EACH (target, plan->targets, plan->target_count) {
+        if ((target_writes(target) || !plan->writes) && case_enforces(subject, target))
+            return true;
+    }
+    return false;
+}
+
+/* Where a table is known by name alone: in a DO block, or at the far end of TRUNCATE ... CASCADE. */
+static TableMode mode_by_name(const Rules *rules, const TableLabel *table)
+{
+    for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
+        if (rule->mode)
+            return rule->mode;
+    }
+    return TABLE_MODE_UNSTATED;
+}
+
+static bool enforces_verdict(const Case *subject, const Verdict *verdict)
+{
+    if (verdict->place)
+        return engine_enforces(subject->engine, mode_by_name(subject->engine->rules, verdict->place));
+    return verdict->target ? case_enforces(subject, verdict->target) : case_is_enforced(subject);
 }
 
 bool case_is_in_transaction(const Case *subject)
@@ -38,7 +67,7 @@ void case_refuse(Case *subject, Verdict verdict)
 {
     Execution *execution = subject->execution;
     verdict.sqlstate = verdict.sqlstate ? verdict.sqlstate : rule_kind(verdict.rule)->sqlstates[0];
-    if (!case_is_enforced(subject)) {
+    if (!enforces_verdict(subject, &verdict)) {
         verdict.action = ACTION_OBSERVED;
         case_note(subject, verdict);
     } else if (!execution->decision.is_refused) {

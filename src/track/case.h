@@ -19,7 +19,7 @@ typedef struct {
     Execution *execution;
     const StatementRequest *request;
     Arguments arguments; /* of the statement whose facts the execution has: for EXECUTE, the prepared one */
-    bool is_allowed;     /* it carries lockgate:allow */
+    bool is_allowed;     /* it carries lockgate:allow, or is under `allow` in the rules */
     CaseKind kind;
     struct LockIntent *intents; /* the locks that it would add, in the execution's arena */
     size_t intent_count;
@@ -31,6 +31,9 @@ void case_refuse(Case *subject, Verdict verdict);
 void case_note(Case *subject, Verdict verdict);
 /* Of a statement inside this one. NULL if names must be looked up first. */
 Plan *case_find_plan(const Case *subject, Shape *shape);
+/* Whether this table's rules are enforced for this client, and not just observed. */
+bool case_enforces(const Case *subject, const Target *target);
+/* The same for any table that the statement writes; or reads, if it writes none. */
 bool case_is_enforced(const Case *subject);
 /* Whether it runs in a transaction that holds more than this statement. */
 bool case_is_in_transaction(const Case *subject);

@@ -3,8 +3,10 @@
 #ifndef LOCKGATE_TRACK_ENGINE_STATE_H
 #define LOCKGATE_TRACK_ENGINE_STATE_H
 
+#include "audit/held_findings.h"
 #include "state/lock_history.h"
 #include "state/pipeline.h"
+#include "state/recent_commits.h"
 #include "state/recent_tags.h"
 #include "state/wait_graph.h"
 #include "track/prelude_cache.h"
@@ -17,10 +19,12 @@ typedef enum { STYLE_OF_TEXT, STYLE_OF_NUMBERS, STYLE_OF_OTHERS, STYLE_COUNT } S
 /* One per process; safe on any thread. */
 struct EngineShared {
     ShapeStats shape_stats;
+    RecentCommits recent_commits; /* of observed writes */
     WaitGraph wait_graph[DATABASE_SLOTS];
     _Atomic uint64_t sessions;
     _Atomic uint64_t schema_generations[DATABASE_SLOTS];
     _Atomic uint64_t checked_rules[DATABASE_SLOTS];
+    _Atomic uint64_t first_rules_check; /* when */
     bool requires_audit;
 };
 
@@ -81,6 +85,9 @@ typedef struct {
     Buffer savepoints; /* Savepoint */
     Locks locks;
     LockHistory lock_history;
+    Buffer cells;                         /* that it has written while observed: see checks/observed_writes.c */
+    uint64_t commit_asked_at;             /* or earlier */
+    HeldFindings writes;                  /* for audit_writes */
     Rule aborted_by;                      /* RULE_COUNT: lockgate did not abort it */
     Shape *last_write, *failed_statement; /* held */
     bool has_reported_duration;
@@ -105,7 +112,7 @@ struct Engine {
     ClientState client;
     const Rules *rules; /* held */
     const ClientPolicy *policy;
-    uint64_t checked_rules; /* one more than the id of those last held against the database */
+    uint64_t checked_rules; /* stands for the rules, schema and period that were last held against each other */
 
     Pipeline pipeline;
     TransactionState transaction;
@@ -118,6 +125,12 @@ struct Engine {
     uint32_t last_bound;
     Execution *probe; /* held: its preludes list the rows of the write that is being judged */
 };
+
+/* Whether the rules of a table with this mode are enforced for this client. */
+static inline bool engine_enforces(const Engine *engine, TableMode mode)
+{
+    return mode ? mode == TABLE_MODE_ENFORCE && !engine->policy->is_exempt : engine->policy->mode == MODE_ENFORCE;
+}
 
 /* Whether a statement at or after this serial is unanswered. */
 static inline bool engine_awaits(const Engine *engine, uint64_t serial)

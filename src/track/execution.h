@@ -48,6 +48,7 @@ typedef struct {
     bool is_scored;                        /* a read that the `auto` strategy decides on */
     Listing *listing;                      /* of the rows that it reads or is about to write, if the server was asked */
     bool owns_listing;
+    const Listing *audited;                  /* of the rows that it is about to write, for audit_writes alone */
     Buffer checks;                           /* ValueCheck: what the server is to test before the write */
     const struct Verification *verification; /* how; NULL if there is nothing to test */
     bool tests_held;                         /* a prelude asks which rows the transaction held before it */
@@ -95,8 +96,9 @@ struct Verdict {
     ReadPlace read;
     RowOrder rows;
     uint64_t duration_ms;
-    const char *text; /* for `word` to use */
-    bool needs_rows;  /* as a note, it counts only if the statement changed some */
+    const char *text;    /* for `word` to use */
+    bool may_be_allowed; /* `allow` lets it through, as it does any overwrite */
+    bool needs_rows;     /* as a note, it counts only if the statement changed some */
 };
 
 /* In the order they are sent. */
@@ -192,6 +194,7 @@ struct Execution {
     const Facts *facts;
     Plan *plan; /* NULL if it names no table */
     Text tags;
+    const char *reason; /* given with its `allow`; may be NULL */
     TableUse *uses;
     size_t use_count;
     SettingUpdate *settings;

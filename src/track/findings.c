@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "config/unmatched.h"
 #include "track/engine_state.h"
+#include "track/way_out.h"
 #include "wire/message.h"
 
 void word_plainly(const Verdict *verdict, Wording *wording)
@@ -31,6 +32,18 @@ static uint64_t hash_place(uint64_t seed, Text tags)
     return seed;
 }
 
+/* Two users' writes, or two reasons for one, are never counted as repeats of each other. */
+static uint64_t hash_audited(uint64_t seed, const Engine *engine, const Execution *execution)
+{
+    Buffer value = {0};
+    for (Text list = text_of(engine->rules->audit_tags); list.length;) {
+        bool is_there = tags_find(execution->tags, tags_next_listed(&list), &value);
+        seed = hash_text(seed, is_there ? buffer_text(&value) : text_of(""));
+    }
+    buffer_free(&value);
+    return execution->reason ? hash_string(seed, execution->reason) : seed;
+}
+
 static uint64_t fold_key(const Engine *engine, const Execution *execution, const Verdict *verdict)
 {
     if (verdict->action == ACTION_REFUSED || verdict->action == ACTION_TERMINATED)
@@ -44,6 +57,8 @@ static uint64_t fold_key(const Engine *engine, const Execution *execution, const
                               verdict->related,
                               verdict->related_table_id + (verdict->sqlstate != NULL)};
     uint64_t key = XXH3_64bits(parts, sizeof parts);
+    if (execution && !is_edge && (engine->rules->audit_tags || execution->reason))
+        key = hash_audited(key, engine, execution);
     return (execution && !is_edge ? hash_place(key, execution->tags) : key) | 1U;
 }
 
@@ -53,15 +68,24 @@ static const char *related_text(const Engine *engine, const Verdict *verdict)
     return shape ? shape->text : verdict->related_text;
 }
 
-static Finding finding_of(const Engine *engine, Rule rule, Action action)
+Finding engine_finding_on(const Engine *engine, const Execution *execution, Rule rule, Action action)
 {
-    return (Finding){.rule = rule,
-                     .action = action,
-                     .session = engine->session,
-                     .user = engine->client.user,
-                     .database = engine->client.database,
-                     .application = engine->client.application,
-                     .client = engine->client.peer};
+    Finding finding = {.rule = rule,
+                       .action = action,
+                       .session = engine->session,
+                       .backend_pid = engine->client.backend_pid,
+                       .user = engine->client.user,
+                       .database = engine->client.database,
+                       .application = engine->client.application,
+                       .client = engine->client.peer};
+    if (execution && execution->shape) {
+        finding.statement = execution->shape->text;
+        finding.fingerprint = execution->shape->id;
+        finding.tags = execution->tags;
+        finding.audit_tags = rule == RULE_ORDER_SEEN ? NULL : engine->rules->audit_tags;
+        finding.reason = action == ACTION_ALLOWED ? execution->reason : NULL;
+    }
+    return finding;
 }
 
 /* A finding about an overwrite names all the columns that the statement puts at risk. */
@@ -90,16 +114,11 @@ static void record(Engine *engine, uint64_t key, const Execution *execution, con
         sql_append_normalized(&sql, prelude->sql, engine->client.dialect);
     if (sql.length > AUDIT_TEXT_LIMIT)
         sql.length = AUDIT_TEXT_LIMIT;
-    Finding finding = finding_of(engine, verdict->rule, verdict->action);
+    Finding finding = engine_finding_on(engine, execution, verdict->rule, verdict->action);
     finding.table = verdict->target ? verdict->target->label : verdict->text_table;
     const char *columns[AUDIT_COLUMN_LIMIT];
     finding.columns = columns;
     finding.column_count = list_columns(verdict, columns);
-    if (execution && execution->shape) {
-        finding.statement = execution->shape->text;
-        finding.fingerprint = execution->shape->id;
-        finding.tags = execution->tags;
-    }
     finding.related = verdict->related_text;
     finding.related_tags = recent_tags_find(&engine->recent_tags, verdict->related);
     finding.related_table = verdict->related_table;
@@ -142,6 +161,7 @@ void engine_refuse(Engine *engine, const Execution *execution, const Verdict *ve
     Verdict full = worded(engine, verdict, &wording);
     record(engine, 0, execution, &full, prelude, &wording);
 
+    way_out_append(&wording.hint, engine, execution, verdict);
     Buffer message = {0};
     buffer_printf(&message, "lockgate: %s: %s", rule_name(verdict->rule), buffer_string(&wording.message));
     const TableLabel *place = verdict->target ? &verdict->target->name : verdict->place;
@@ -181,12 +201,14 @@ void engine_take_unmatched(Engine *engine, Text field)
     buffer_printf(&table, "%s%s%s", rule->schema ? rule->schema : "", rule->schema ? "." : "", rule->name);
     buffer_printf(&detail, "line %d of the rules names a %s that this database does not have", rule->line,
                   column ? "column" : "table");
-    Finding finding = finding_of(engine, RULE_UNMATCHED_RULE, ACTION_OBSERVED);
+    Finding finding = engine_finding_on(engine, NULL, RULE_UNMATCHED_RULE, ACTION_OBSERVED);
     finding.table = buffer_string(&table);
     finding.columns = &column;
     finding.column_count = column != NULL;
     finding.detail = buffer_string(&detail);
-    engine->host->sink->record(engine->host->sink, 0, &finding);
+    /* Each step of a migration finds it again. */
+    uint64_t key = hash_text(engine->transaction.locks.database + engine->rules->id, field) | 1U;
+    engine->host->sink->record(engine->host->sink, key, &finding);
     buffer_free(&table);
     buffer_free(&detail);
 }

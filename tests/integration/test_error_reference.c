@@ -96,6 +96,21 @@ static const char *close_a_cycle(const ErrorCase *self)
     return error;
 }
 
+static const char *join_a_full_queue(const ErrorCase *self)
+{
+    RawClient holder = log_in_and_ask("BEGIN; " DEBIT("items"));
+    PGconn *waiter = db_connect(proxy.port);
+    db_send(waiter, DEBIT("items"));
+    db_wait_until_blocked(direct, waiter);
+    RawClient client = log_in_and_ask(NULL);
+    raw_put_query(&client, DEBIT("items"));
+    const char *error = read_error_and_close(&client);
+    raw_close(&holder);
+    assert_string_equal(db_receive(waiter), "UPDATE 1");
+    PQfinish(waiter);
+    return error;
+}
+
 static const char *send_long_statement(size_t mebibytes)
 {
     RawClient client = log_in_and_ask(NULL);
@@ -277,6 +292,9 @@ static const ErrorCase CASES[] = {
     {"abandoned_transaction", NULL, send_statements, .last = "BEGIN; " DEBIT("items")},
     {"order_seen", NULL, send_statements, .last = "BEGIN; " DEBIT("items") ";" DEBIT("wallets") "; COMMIT"},
     {"lookup_failed", NULL, close_the_catalog, .last = "SET ROLE clerk; " READ},
+    {"max_waiters", "55P03", join_a_full_queue, .rules = "tables: {items: {max_waiters: 1}}"},
+    {"committed_write", NULL, send_statements, "tables: {items: {guard: [qty], audit_writes: true}}",
+     .last = DEBIT("items")},
     {"unmatched_rule", NULL, send_statements, "tables: {missing: {guard: [qty]}}", .last = READ},
 };
 

@@ -38,7 +38,7 @@ KitLog kit_open(AuditOptions options)
     AuditLog *log = audit_log_open(&options, &error);
     if (!log)
         FAIL("%s", buffer_string(&error));
-    audit_log_started(log, NULL);
+    audit_log_started(log, NULL, (Text){0});
     return (KitLog){log, audit_log_new_sink(log), options.path};
 }
 

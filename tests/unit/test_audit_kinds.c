@@ -10,7 +10,7 @@ static void every_row_is_whole_and_has_a_name_of_its_own(void **state)
         FOR_EACH (word, words, COUNT_OF(words))
             if (!text_of(*word).length)
                 FAIL("row %u lacks its name, title, a label or its fix", rule + 1);
-        if ((kind->harm == HARM_NONE) != (rule == RULE_ORDER_SEEN))
+        if ((kind->harm == HARM_NONE) != (rule == RULE_ORDER_SEEN || rule == RULE_COMMITTED_WRITE))
             FAIL("%s lacks its harm", kind->name);
         for (Rule earlier = 0; earlier < rule; earlier++)
             assert_string_not_equal(rule_name(earlier), kind->name);

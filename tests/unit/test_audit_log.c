@@ -221,8 +221,8 @@ static void metrics_have_a_bounded_number_of_tables(void **state)
 static void reloads_are_recorded_with_the_rules_in_force(void **state)
 {
     KitLog kit = kit_open((AuditOptions){0});
-    audit_log_reloaded(kit.log, "aaaa", NULL);
-    audit_log_reloaded(kit.log, "aaaa", "rules.yaml:3: unknown key");
+    audit_log_reloaded(kit.log, "aaaa", text_of("mode: observe\n"), NULL);
+    audit_log_reloaded(kit.log, "aaaa", (Text){0}, "rules.yaml:3: unknown key");
     audit_log_reopen(kit.log);
     kit_flush(&kit);
     AuditStatus status = audit_log_status(kit.log);

@@ -38,7 +38,8 @@ static void a_file_with_no_keys_gives_the_defaults(void **state)
     const char *files[] = {"", "\n", "# nothing\n", "---\n", "{}", "\xEF\xBB\xBF", "tables:\nclients:\ntimeouts:\n"};
     FOR_EACH (file, files, COUNT_OF(files)) {
         const Rules *rules = parsed(*file);
-        ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT, {30000, 0, 0, 60000}};
+        static const ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT,
+                                              .timeouts = {30000, 0, 0, 60000}};
         assert_memory_equal(&rules->defaults, &expected, sizeof expected);
         assert_memory_equal(&rules_default()->defaults, &expected, sizeof expected);
         assert_int_equal(rules->strategy, STRATEGY_AUTO);
@@ -68,7 +69,8 @@ static void every_key_reaches_its_field(void **state)
                                 "tables:\n"
                                 "  s.a: {guard: [x, y], version: v, strategy: pessimistic, nowait: true}\n"
                                 "  c: {append_only: true}\n");
-    ClientPolicy expected = {MODE_OBSERVE, WATCH_NONE, 0, OUTSIDE_VERIFY, {1000, 2000, 3000, 4000}};
+    static const ClientPolicy expected = {MODE_OBSERVE, WATCH_NONE, 0, OUTSIDE_VERIFY,
+                                          .timeouts = {1000, 2000, 3000, 4000}};
     assert_memory_equal(&rules->defaults, &expected, sizeof expected);
     assert_int_equal(rules->strategy, STRATEGY_OPTIMISTIC);
     assert_int_equal(rules->on_violation, ON_VIOLATION_WARN);
@@ -200,7 +202,7 @@ static void each_fault_has_its_line_and_cause(void **state)
         {"clients: [{mode: observe}]", "must say whom it is for"},
         {"clients: [{match: {}, mode: observe}]", "must say whom it is for"},
         {"clients: [{match: {user: []}}]", "user is empty"},
-        {"clients: [{match: {user: a}, strategy: auto}]", "unknown key 'strategy' in an entry of clients"},
+        {"clients: [{match: {user: a}, audit_tags: id}]", "unknown key 'audit_tags' in an entry of clients"},
         {"clients: [{match: {address: 10.0.0.0/33}}]", "address takes an IP address"},
         {"clients: [{match: {address: localhost}}]", "address takes an IP address"},
     };
@@ -339,9 +341,31 @@ static void the_first_matching_client_overrides_only_what_it_states(void **state
     rules_release(rules);
 }
 
+static void a_bad_switch_is_a_fault_that_says_what_to_write(void **state)
+{
+    static const char *const files[][2] = {
+        {"allow: [{fingerprint: 3f9a}]", "fingerprint takes the 16 hex digits"},
+        {"allow: [{fingerprint: 0x9a0c1d22e4b7a5}]", "fingerprint takes the 16 hex digits"},
+        {"allow: [{reason: why}]", "must have the fingerprint"},
+        {"allow: [3f9a0c1d22e4b7a5]", "written as in 'fingerprint: ...'"},
+        {"audit_tags: user_id, tenant", "as in [user_id, tenant]"},
+        {"tables: {a: {max_waiters: 0}}", "a whole number from 1"},
+        {"tables: {a: {max_waiters: -1}}", "a whole number from 1"},
+        {"tables: {a: {ignore: [x, X]}}", "duplicate column 'X' in ignore"},
+        {"clients: [{match: {user: a}, tables: {a: {gaurd: x}}}]", "did you mean 'guard'?"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        Buffer faults = {0};
+        assert_null(rules_parse(text_of(files[i][0]), "r.yaml", &faults));
+        assert_contains(buffer_string(&faults), files[i][1]);
+        buffer_free(&faults);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_bad_switch_is_a_fault_that_says_what_to_write),
         cmocka_unit_test(a_file_with_no_keys_gives_the_defaults),
         cmocka_unit_test(the_digest_is_the_sha256_of_the_file),
         cmocka_unit_test(every_key_reaches_its_field),
