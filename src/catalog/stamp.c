@@ -27,7 +27,7 @@ enum { FIRST_REST = 1000000, REST_AFTER_FAILURE = 600000000 }; /* microseconds *
     "(SELECT pg_catalog.sum(pg_catalog.hashtext(ROW(oid, rolname, rolsuper, rolinherit, rolbypassrls)::pg_catalog.text)) " \
     "FROM pg_catalog.pg_roles WHERE oid" ABOVE FIRST_USER_OID "), "
 
-/* Past 64 MiB, some 15,000 tables, a check would hold up the client's statement for too long. */
+/* Past 64 MiB, some 10,000 tables, a check would hold up the client's statement for too long. */
 const char CATALOG_STAMP_SQL[] =
     "WITH temporary AS (SELECT oid FROM pg_catalog.pg_class "
                        "WHERE oid" ABOVE FIRST_USER_OID " AND relpersistence" EQ "'t') "

@@ -1,13 +1,8 @@
 #include "checks/unreadable.h"
 
 #include "plan/target.h"
-#include "sql/block.h"
-#include "sql/neutral.h"
+#include "sql/block_summary.h"
 #include "track/engine_state.h"
-
-#include <sys/param.h>
-
-enum { DEEPEST_BLOCK = 4 };
 
 static void word_unreadable(const Verdict *verdict, Wording *wording)
 {
@@ -91,65 +86,42 @@ static void judge_targets(Case *subject, const Plan *plan, const Facts *facts)
     }
 }
 
-/* SQL that a block builds from pieces is judged by the block's words: one that changes rows, and a protected table. */
-typedef struct {
-    const Rules *rules;
-    const TableRule *table;
-    bool changes_rows;
-} WordSearch;
-
-static bool visit_word(Text word, void *context)
+/* The rule for a table of this name if it protects more than `found`, which may be NULL. */
+static const TableRule *stricter_rule(const Rules *rules, const char *name, const TableRule *found)
 {
-    WordSearch *search = context;
-    search->changes_rows |= neutral_word_is_among(word, "update delete merge truncate ");
-    char name[LONGEST_NAME + 1] = "";
-    memcpy(name, word.data, MIN(word.length, LONGEST_NAME));
-    for (const TableRule *rule = NULL; (rule = rules_next_for_table(search->rules, NULL, name, rule));) {
-        if (rule->append_only || (rule->guard_count && !search->table))
-            search->table = rule;
+    for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, NULL, name, rule));) {
+        if (!found ? rule->append_only || rule->guard_count : rule->append_only && !found->append_only)
+            found = rule;
     }
-    return search->changes_rows && search->table && search->table->append_only;
+    return found;
 }
 
-static void judge_words(Case *subject, const Statement *block)
+/* SQL that a block builds from pieces may change any table that is among the block's words. */
+static void judge_words(Case *subject, const BlockSummary *block)
 {
-    WordSearch search = {.rules = subject->engine->rules};
-    statement_find_word(block, true, visit_word, &search);
-    const TableRule *rule = search.table;
-    if (search.changes_rows && rule)
-        refuse(subject, (TableLabel){rule->schema ? rule->schema : subject->engine->client.schema, rule->name},
-               rule->append_only);
-}
-
-static bool writes(const Facts *facts)
-{
-    FOR_EACH (access, facts->accesses, facts->access_count)
-        if (access->updates || access->deletes)
-            return true;
-    return false;
+    const Rules *rules = subject->engine->rules;
+    const TableRule *found = NULL;
+    for (size_t at = 0; at < block->words.length; at += strlen(block->words.data + at) + 1)
+        found = stricter_rule(rules, block->words.data + at, found);
+    for (size_t i = 0; block->has_more_words && rules_table_at(rules, i); i++)
+        found = stricter_rule(rules, rules_table_at(rules, i)->name, found);
+    if (found)
+        refuse(subject, (TableLabel){found->schema ? found->schema : subject->engine->client.schema, found->name},
+               found->append_only);
 }
 
 /* All of its names go into one lookup. */
-static Need judge_statements_of(Case *subject, const Statement *block, int depth)
+static Need judge_statements_of(Case *subject, const BlockSummary *block)
 {
-    Buffer sql = {0};
-    Script script = {0};
     Need need = NEED_NOTHING;
-    bool is_whole = depth < DEEPEST_BLOCK && block_append_statements(&sql, block);
-    is_whole &=
-        !sql.failed && (!sql.length || script_read_slowly(&script, buffer_text(&sql), block->dialect) == SCRIPT_READ);
-    FOR_EACH (statement, script.statements, script.count) {
-        const Facts *facts = statement->shape->facts;
-        const Plan *plan = writes(facts) ? case_find_plan(subject, statement->shape) : NULL;
+    FOR_EACH (shape, BUFFER_ITEMS(&block->writes, Shape *), BUFFER_COUNT(&block->writes, Shape *)) {
+        const Plan *plan = case_find_plan(subject, *shape);
         if (plan)
-            judge_targets(subject, plan, facts);
-        else if (writes(facts) || (facts->kind == STATEMENT_DO && judge_statements_of(subject, statement, depth + 1)))
+            judge_targets(subject, plan, (*shape)->facts);
+        else
             need = NEED_CATALOG;
     }
-    if (!is_whole)
-        judge_words(subject, block);
-    script_free(&script);
-    buffer_free(&sql);
+    judge_words(subject, block);
     return need;
 }
 
@@ -160,7 +132,7 @@ static Need judge_block(Case *subject)
         return NEED_NOTHING;
     if (!engine->pipeline.predicted.level.now.is_known && !subject->request->is_blind)
         return NEED_SETTINGS;
-    return judge_statements_of(subject, subject->arguments.statement, 0);
+    return judge_statements_of(subject, subject->arguments.statement->block);
 }
 
 static Need judge_unreadable(Case *subject)

@@ -5,7 +5,7 @@
 
 #include <pg_query.h>
 
-/* A longer block is not parsed, since that would hold up the thread. */
+/* A longer block is not parsed, since the parser of PL/pgSQL is outside the budget for memory. */
 enum { LONGEST_BLOCK = 64 << 10 };
 
 static const char *query_of(const Node *field)

@@ -1,5 +1,7 @@
 #include "sql/script.h"
 
+#include "sql/block.h"
+#include "sql/block_summary.h"
 #include "sql/parser_thread.h"
 #include "sql/shape.h"
 #include "sql/splitter.h"
@@ -15,12 +17,18 @@ enum {
 /* Once a text's statements and their shapes take more memory, the rest of it counts as one unreadable statement. */
 enum { LARGEST_SCRIPT = 32 << 20 };
 
+enum { DEEPEST_BLOCK = 4 };
+
 typedef struct {
     Script *script;
     ShapeCache *cache;
     bool is_quick;
     size_t cost_left;
+    int depth;          /* of DO blocks around the text */
+    size_t blocks_size; /* of its own blocks' summaries */
 } Reading;
+
+static ScriptResult read_text(Reading *reading, Text text, Dialect dialect);
 
 static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape **shape)
 {
@@ -40,6 +48,27 @@ static ScriptResult find_shape(Reading *reading, const Neutral *neutral, Shape *
     return result;
 }
 
+/* Of the latest statement, whose constants are the last in the storage. */
+static ScriptResult read_block(Reading *reading, Statement *statement)
+{
+    if (reading->is_quick)
+        return SCRIPT_TOO_SLOW;
+    const Buffer *constants = &reading->script->constant_storage;
+    if (statement->constant_count)
+        statement->constants =
+            BUFFER_ITEMS(constants, Constant) + BUFFER_COUNT(constants, Constant) - statement->constant_count;
+    Buffer sql = {0};
+    Script inner = {0};
+    Reading inside = {.script = &inner, .cache = reading->cache, .depth = reading->depth + 1};
+    bool is_whole = reading->depth < DEEPEST_BLOCK && block_append_statements(&sql, statement);
+    if (!sql.failed && (!sql.length || read_text(&inside, buffer_text(&sql), statement->dialect) == SCRIPT_READ))
+        statement->block = block_summary_new(statement, &inner, is_whole);
+    reading->blocks_size += block_summary_size(statement->block);
+    script_free(&inner);
+    buffer_free(&sql);
+    return statement->block ? SCRIPT_READ : SCRIPT_NO_MEMORY;
+}
+
 static ScriptResult add_statement(Reading *reading, Statement *statement, const Neutral *neutral)
 {
     Script *script = reading->script;
@@ -52,8 +81,8 @@ static ScriptResult add_statement(Reading *reading, Statement *statement, const 
         return SCRIPT_NO_MEMORY;
     }
     script->statements = BUFFER_ITEMS(&script->statement_storage, Statement);
-    script->count++;
-    return SCRIPT_READ;
+    Statement *added = &script->statements[script->count++];
+    return added->shape->facts->kind == STATEMENT_DO ? read_block(reading, added) : SCRIPT_READ;
 }
 
 /* Comments after the last semicolon belong to the last statement. */
@@ -70,7 +99,7 @@ static size_t size_of_script(const Reading *reading)
 {
     const Script *script = reading->script;
     return script->statement_storage.length + script->constant_storage.length + script->slot_storage.length +
-           shape_cache_counts(reading->cache).bytes;
+           reading->blocks_size + shape_cache_counts(reading->cache).bytes;
 }
 
 static ScriptResult add_statements(Reading *reading, Text text, Dialect dialect)
@@ -171,8 +200,10 @@ void script_share_shapes(Script *script, ShapeCache *cache)
 
 static inline void let_go(Script *script, void (*empty)(Buffer *buffer))
 {
-    FOR_EACH (statement, script->statements, script->count)
+    FOR_EACH (statement, script->statements, script->count) {
         shape_release(statement->shape);
+        block_summary_release(statement->block);
+    }
     script->statements = NULL;
     script->count = 0;
     Buffer *buffers[] = {&script->statement_storage, &script->constant_storage, &script->slot_storage,

@@ -1,5 +1,6 @@
 #include "sql/statement.h"
 
+#include "sql/block_summary.h"
 #include "sql/encoding.h"
 #include "sql/neutral.h"
 
@@ -28,13 +29,16 @@ Statement *statement_keep(const Statement *statement)
     kept->tags.data = append_part(&end, statement->tags.data, statement->tags.length);
     kept->allowance.data = append_part(&end, statement->allowance.data, statement->allowance.length);
     shape_retain(kept->shape);
+    block_summary_retain(kept->block);
     return kept;
 }
 
 void statement_free(Statement *kept)
 {
-    if (kept)
-        shape_release(kept->shape);
+    if (!kept)
+        return;
+    shape_release(kept->shape);
+    block_summary_release(kept->block);
     free(kept);
 }
 

@@ -13,7 +13,8 @@ typedef struct {
 
 typedef struct Statement {
     struct Shape *shape;
-    Text text; /* from the end of the statement before it, up to its own semicolon */
+    struct BlockSummary *block; /* of a DO; held like the shape */
+    Text text;                  /* from the end of the statement before it, up to its own semicolon */
     Dialect dialect;
     const Constant *constants;
     const Slot *slots;

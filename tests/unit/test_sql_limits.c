@@ -1,4 +1,5 @@
 /* The cache, and texts that are large, deep or costly. */
+#include "sql/block_summary.h"
 #include "sql/parse_budget.h"
 #include "sql/parser_thread.h"
 #include "sql/shape.h"
@@ -134,6 +135,25 @@ static void costly_text_is_left_to_the_slow_path_once(void **state)
     assert_int_equal(script_read(&script, cache, wide, (Dialect){0}), SCRIPT_READ);
     assert_int_equal(script_read(&script, cache, build("", "CLOSE c#;", "", "", 500), (Dialect){0}), SCRIPT_TOO_SLOW);
     assert_int_equal(script_read(&script, cache, build("", " ", "", "", 300000), (Dialect){0}), SCRIPT_TOO_SLOW);
+}
+
+static void a_block_is_summed_up_on_the_slow_path(void **state)
+{
+    const char *nested = "DO $a$ BEGIN DELETE FROM t; DELETE FROM t; DO 'BEGIN UPDATE u SET n = 1; END'; END $a$";
+    assert_int_equal(script_read(&script, cache, text_of(nested), (Dialect){0}), SCRIPT_TOO_SLOW);
+    const BlockSummary *block = read_one(text_of(nested))->block;
+    assert_int_equal(BUFFER_COUNT(&block->writes, Shape *), 2);
+    assert_int_equal(block->words.length, 0);
+
+    block = read_one(build("DO $$ BEGIN EXECUTE v || '", " delete t", "'; END $$", "", 100000))->block;
+    assert_false(block->has_more_words);
+    assert_in_range(block->words.length, 1, 64);
+    assert_non_null(memmem(block->words.data, block->words.length, "\0t", 3));
+
+    assert_true(read_one(build("DO $$ BEGIN EXECUTE 'delete", " w#", "'; END $$", "", MOST_BLOCK_WORDS))
+                    ->block->has_more_words);
+    assert_false(read_one(build("DO $$ BEGIN EXECUTE 'insert", " w#", "'; END $$", "", MOST_BLOCK_WORDS))
+                     ->block->has_more_words);
 }
 
 static void many_bare_names_over_many_tables_are_read_slowly(void **state)
@@ -272,6 +292,7 @@ int main(void)
         TEST(the_least_recently_used_shapes_go_first),
         TEST(attachments_count_toward_the_limit),
         TEST(costly_text_is_left_to_the_slow_path_once),
+        TEST(a_block_is_summed_up_on_the_slow_path),
         TEST(many_bare_names_over_many_tables_are_read_slowly),
         TEST(long_lists_and_scripts_are_read),
         TEST(ordinary_depth_is_read),
