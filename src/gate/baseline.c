@@ -37,7 +37,9 @@ bool baseline_load(Baseline *baseline, const char *path, Buffer *error)
     Buffer contents = {0};
     int failure = buffer_append_file(&contents, path, LARGEST_BASELINE);
     json_error_t fault = {0};
-    json_t *root = failure ? NULL : json_loads(buffer_string(&contents), 0, &fault);
+    const char *text = buffer_string(&contents);
+    size_t mark_length = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    json_t *root = failure ? NULL : json_loads(text + mark_length, 0, &fault);
     bool is_read = root && read_entries(baseline, root, &fault);
     if (failure)
         buffer_printf(error, "cannot read %s: %s; --write-baseline makes it", path, strerror(failure));

@@ -59,7 +59,7 @@ const char *describe_evidence(PathEvidence evidence)
 
 static const char *fix_insert(Arena *arena, const CodePath *path, const PathSql *sql)
 {
-    const char *constraint = path_constraint(arena, path, sql);
+    const char *constraint = path_constraint(arena, sql);
     const char *rule = arena_printf(arena, "With no change of code: serialize_by: %s.",
                                     path->column_count ? arena_printf(arena, "[%s]", path->column_names[0]) : "table");
     if (constraint && sql->question == ASKS_HIGHEST)
@@ -122,6 +122,14 @@ static const char *list_written(Arena *arena, const PathSql *sql)
     return list;
 }
 
+static const char *list_key(Arena *arena, const PathSql *sql)
+{
+    const char *list = sql->key_count ? sql->key[0] : "the whole table";
+    for (size_t at = 1; at < sql->key_count; at++)
+        list = arena_printf(arena, "%s, %s", list, sql->key[at]);
+    return list;
+}
+
 static const char *title_of_write(const CodePath *path, const PathSql *sql)
 {
     if (sql->inserts)
@@ -175,12 +183,17 @@ static const char *fix_order(RowOrder rows, bool is_one_table)
 PathAdvice advise_path(Arena *arena, const CodePath *path)
 {
     const FindingKind *kind = rule_kind(path->rule);
-    PathAdvice advice = {
-        .title = kind->title, .columns = path->columns, .enforcing = "", .enforcing_name = "", .fix = kind->fix};
+    PathAdvice advice = {.title = kind->title,
+                         .columns = path->columns,
+                         .key = "",
+                         .enforcing = "",
+                         .enforcing_name = "",
+                         .fix = kind->fix};
     if (path_is_write(path)) {
         PathSql sql = path_sql(arena, path);
         advice.title = title_of_write(path, &sql);
         advice.columns = list_written(arena, &sql);
+        advice.key = path->rule == RULE_UNLOCKED_CHECK ? list_key(arena, &sql) : "";
         advice.fix = fix_write(arena, path, &sql);
     }
     if (path->rule == RULE_LOCK_ORDER)
@@ -195,7 +208,7 @@ const char *describe_outcome(const PathOutcome *outcome)
     if (is_stale && (outcome->action == ACTION_OBSERVED || outcome->action == ACTION_REFUSED))
         return outcome->action == ACTION_OBSERVED ? "stale, and let through" : "stale, and refused";
     if (outcome->rule == RULE_UNLOCKED_WRITE && outcome->action == ACTION_OBSERVED)
-        return outcome->harm == HARM_WARNED ? "would be refused" : "found unchanged";
+        return outcome->harm == HARM_WARNED ? "would be refused" : "with no loss seen";
     if (outcome->rule == RULE_LOCK_ORDER && outcome->action == ACTION_LOCKED)
         return "sorted";
     return action_name(outcome->action);

@@ -18,6 +18,7 @@ typedef enum {
 typedef struct {
     const char *title;
     const char *columns;        /* those that were written: "a, b, 3 more" */
+    const char *key;            /* the columns that a check tested */
     const char *enforcing;      /* what `mode: enforce` would have done with what was only observed */
     const char *enforcing_name; /* the same in a word: waited, refused or replayed */
     const char *fix;

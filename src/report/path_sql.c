@@ -64,12 +64,27 @@ static void list_columns(Arena *arena, PathSql *sql, const CodePath *path, const
         }
 }
 
+/* The finding may name only the column that turns are taken by, and UNIQUE needs them all. */
+static void list_key(Arena *arena, PathSql *sql, const CodePath *path, const Access *read)
+{
+    size_t most = path->column_count;
+    for (size_t at = 0; read && at < read->condition_count; at++)
+        most += read->conditions[at].width;
+    sql->key = ARENA_NEW(arena, const char *, most);
+    FOR_EACH (name, path->column_names, path->column_count)
+        sql->key[sql->key_count++] = *name;
+    for (size_t at = 0; read && at < read->condition_count; at++)
+        FOR_EACH (name, read->conditions[at].columns, read->conditions[at].width)
+            if (!is_among(*name, sql->key, sql->key_count))
+                sql->key[sql->key_count++] = arena_string(arena, *name);
+}
+
 /* Two columns that are tested, and not for equality, one of them named like a beginning. */
-static bool find_range(Arena *arena, PathSql *sql, const CodePath *path, const Access *read)
+static bool find_range(Arena *arena, PathSql *sql, const Access *read)
 {
     const char *start = NULL, *end = NULL;
     FOR_EACH (name, read->tested.names, read->tested.count) {
-        if (is_among(*name, path->column_names, path->column_count))
+        if (is_among(*name, sql->key, sql->key_count))
             continue;
         if (name_says(*name, ANYWHERE, "start,starts,begin,begins,from,check in,checkin,arrival"))
             start = *name;
@@ -83,7 +98,7 @@ static bool find_range(Arena *arena, PathSql *sql, const CodePath *path, const A
 
 static ReadQuestion question_of(Arena *arena, PathSql *sql, const CodePath *path, const Access *read)
 {
-    if (find_range(arena, sql, path, read))
+    if (find_range(arena, sql, read))
         return ASKS_OVERLAP;
     if (strcasestr(path->related, "max(") && read->returned.count == 1) {
         sql->asked[0] = arena_string(arena, read->returned.names[0]);
@@ -101,6 +116,8 @@ PathSql path_sql(Arena *arena, const CodePath *path)
     const Access *read = logged_access(&reading, path->related, path->table);
     PathSql sql = {.inserts = write && write->inserts && !write->updates, .deletes = write && write->deletes};
     list_columns(arena, &sql, path, write, read);
+    if (path->rule == RULE_UNLOCKED_CHECK)
+        list_key(arena, &sql, path, read);
     if (read)
         sql.question = question_of(arena, &sql, path, read);
     script_free(&writing);
@@ -120,12 +137,12 @@ const char *path_sql_name(Arena *arena, const char *name)
     return kept;
 }
 
-const char *path_constraint(Arena *arena, const CodePath *path, const PathSql *sql)
+const char *path_constraint(Arena *arena, const PathSql *sql)
 {
     if (!sql->inserts || sql->question == ASKS_SUM)
         return NULL;
     const char *key = "", *suffix = sql->question == ASKS_OVERLAP ? " WITH =" : "";
-    FOR_EACH (name, path->column_names, path->column_count)
+    FOR_EACH (name, sql->key, sql->key_count)
         key = arena_printf(arena, "%s%s%s%s", key, *key ? ", " : "", path_sql_name(arena, *name), suffix);
     const char *comma = *key ? ", " : "";
     if (sql->question == ASKS_OVERLAP)

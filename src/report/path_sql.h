@@ -30,6 +30,8 @@ typedef struct {
     bool inserts, deletes;
     SetColumn *columns; /* amounts and statuses first, and clocks last */
     size_t column_count;
+    const char **key; /* of a check: all the columns that it tests for equality */
+    size_t key_count;
     ReadQuestion question;
     const char *asked[2];
 } PathSql;
@@ -37,7 +39,7 @@ typedef struct {
 PathSql path_sql(Arena *arena, const CodePath *path);
 /* For a check and an INSERT: the constraint that would keep the same in the database, as in `UNIQUE (code)`. NULL if
  * there is none. */
-const char *path_constraint(Arena *arena, const CodePath *path, const PathSql *sql);
+const char *path_constraint(Arena *arena, const PathSql *sql);
 /* The name as SQL spells it: in double quotes, unless it is in plain lower case. */
 const char *path_sql_name(Arena *arena, const char *name);
 

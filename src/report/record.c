@@ -43,6 +43,11 @@ static const Text field_names[FIELDS] = {
     [FIELD_RELATED_TAGS] = NAME("related_tags"),
     [FIELD_RULES_DIGEST] = NAME("rules_digest"),
     [FIELD_HASH] = NAME("hash"),
+    [FIELD_BACKEND_PID] = NAME("backend_pid"),
+    [FIELD_AUDIT_TAGS] = NAME("audit_tags"),
+    [FIELD_REASON] = NAME("reason"),
+    [FIELD_KEYS] = NAME("keys"),
+    [FIELD_ROW_COUNT] = NAME("row_count"),
 };
 
 struct RecordParser {

@@ -36,6 +36,11 @@ typedef enum {
     FIELD_RELATED_TAGS,
     FIELD_RULES_DIGEST,
     FIELD_HASH,
+    FIELD_BACKEND_PID,
+    FIELD_AUDIT_TAGS,
+    FIELD_REASON,
+    FIELD_KEYS,
+    FIELD_ROW_COUNT,
     FIELDS,
 } RecordField;
 

@@ -177,12 +177,12 @@ static void write_path(Report *report, const CodePath *path, size_t rank)
     statement_item(report, rule_kind(path->rule)->related_label, path->related, path);
     if (path->related_tags != path->tags)
         item(report, ITEM_TEXT, "at", path->related_tags);
-    statement_item(report, rule_kind(path->rule)->statement_label, path->statement, path);
+    statement_item(report, path_is_held_check(path) ? "check" : rule_kind(path->rule)->statement_label, path->statement,
+                   path);
     item(report, ITEM_TEXT, "at", path->tags);
     if (path->rule == RULE_DEADLOCK)
         write_deadlock_sides(report, path);
-    if (path->rule == RULE_UNLOCKED_CHECK)
-        item(report, ITEM_TEXT, "key", *path->columns ? path->columns : "the whole table");
+    item(report, ITEM_TEXT, "key", advice.key);
     item(report, ITEM_TEXT, "read was", place_of_read(path));
     const char *client = joined(report, joined(report, "", "user ", path->user), "database ", path->database);
     item(report, ITEM_TEXT, "client", joined(report, client, "application ", path->application));

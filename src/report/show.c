@@ -39,6 +39,7 @@ static void show_text(const Record *record, Buffer *out)
         {FIELD_DATABASE, " database=", ""},
         {FIELD_APPLICATION, " application=", ""},
         {FIELD_SESSION, " session=", ""},
+        {FIELD_BACKEND_PID, " backend_pid=", ""},
         {FIELD_HOLDER, " holder=", ""},
         {FIELD_READ, " read=", ""},
         {FIELD_DURATION_MS, " open=", "ms"},
@@ -46,6 +47,9 @@ static void show_text(const Record *record, Buffer *out)
         {FIELD_STATEMENT, "  | ", ""},
         {FIELD_RELATED, "  | related: ", ""},
         {FIELD_TAGS, "  | at: ", ""},
+        {FIELD_KEYS, "  | keys: ", ""},
+        {FIELD_AUDIT_TAGS, "  | by: ", ""},
+        {FIELD_REASON, "  | reason: ", ""},
         {FIELD_DETAIL, "  | ", ""},
     };
     FOR_EACH (part, parts, COUNT_OF(parts)) {

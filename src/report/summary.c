@@ -270,7 +270,7 @@ void summary_add(Summary *summary, const Record *record)
     if (record->event != EVENT_COUNT)
         summary->events[record->event] += record->count;
     summary->failed_reloads += record->event == EVENT_RELOAD && record->action == ACTION_REFUSED;
-    if (record->rule != RULE_COUNT && record->action != ACTION_COUNT)
+    if (record->rule != RULE_COUNT && record->rule != RULE_COMMITTED_WRITE && record->action != ACTION_COUNT)
         summary->left_out += !add_finding(summary, record);
 }
 
@@ -290,9 +290,14 @@ uint64_t summary_count(const Summary *summary, Rule rule)
     return count;
 }
 
+bool path_is_held_check(const CodePath *path)
+{
+    return path->rule == RULE_UNLOCKED_CHECK && !*path->related && path->reads == 1U << READ_UNSTATED;
+}
+
 bool path_is_write(const CodePath *path)
 {
-    return path->rule == RULE_UNLOCKED_WRITE || path->rule == RULE_UNLOCKED_CHECK;
+    return path->rule == RULE_UNLOCKED_WRITE || (path->rule == RULE_UNLOCKED_CHECK && !path_is_held_check(path));
 }
 
 const char *path_refusal(const CodePath *path)

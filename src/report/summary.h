@@ -107,6 +107,8 @@ static inline bool path_has_read(const CodePath *path, ReadPlace place)
     return path->reads & 1U << place;
 }
 
+/* Whether its statement is a check that waited for its turn, and not the write after one. */
+bool path_is_held_check(const CodePath *path);
 /* Whether it is a write that may rest on a read: an overwrite, or the act that follows a check. */
 bool path_is_write(const CodePath *path);
 /* The SQLSTATE that `mode: enforce` gives it every time, such as LG001; NULL if it is refused only in a race. */

@@ -163,7 +163,7 @@ static bool meets_guard(const Proposal *proposal, const SeenWrite *write)
 static void propose_for_write(Proposal *proposal, const SeenWrite *write)
 {
     const CodePath *path = write->path;
-    if (path->reads & ~(1U << READ_NONE | 1U << READ_IN_TRANSACTION))
+    if (path_has_read(path, READ_EARLIER) || path_has_read(path, READ_POOLED))
         propose_verifying(proposal, path);
     if (path_has_read(path, READ_NONE))
         propose_for_blind(proposal, write);

@@ -112,7 +112,8 @@ static bool is_serialized(const Proposal *proposal, const SeenWrite *write)
     FOR_EACH (name, write->path->column_names, write->path->column_count)
         if (proposal_lists(proposal, write->table, "serialize_by", *name))
             return true;
-    return proposal_lists(proposal, write->table, "serialize_by", "table");
+    /* A rule by column is never widened to the whole table. */
+    return proposal_lists(proposal, write->table, "serialize_by", write->path->column_count ? "table" : NULL);
 }
 
 static void propose_serializing(Proposal *proposal, const SeenWrite *write)
@@ -123,7 +124,7 @@ static void propose_serializing(Proposal *proposal, const SeenWrite *write)
                                           [ASKS_SUM] = "",
                                           [ASKS_OVERLAP] = "  -- needs btree_gist, and the columns' own range type"};
     RulesDraft *draft = proposal->draft;
-    const char *constraint = path_constraint(&draft->arena, write->path, &write->sql);
+    const char *constraint = path_constraint(&draft->arena, &write->sql);
     if (constraint)
         add_constraint(proposal, write->table, constraint, remarks[write->sql.question]);
     if (is_serialized(proposal, write))

@@ -82,6 +82,24 @@ static void the_suggested_rules_end_the_observed_race(void **state)
     assert_contains(audit_ok("verify %s", proxy.audit_path), "OK");
 }
 
+static void the_suggested_rules_allow_a_deliberate_overwrite_and_no_other(void **state)
+{
+    static const char count[] = "UPDATE accounts SET balance = 0 WHERE id IN (1, 2)";
+    const char *present = "mode: observe\ntables: {accounts: {guard: [balance]}}\n";
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = present});
+    PGconn *client = db_connect(proxy.port);
+    db_run(client, "%s", count);
+    lockgate_wait_for_record(&proxy, "unlocked_write", "observed");
+    const char *rules = audit_ok("suggest --rules %s %s", proxy.rules_path, proxy.audit_path);
+    assert_contains(rules, "# Nothing in the log would be refused");
+    file_put(proxy.rules_path, rules);
+    reload(&proxy, 0);
+    WAIT_UNTIL(strcmp(db_ask(client, "UPDATE accounts SET balance = 0 WHERE id = 1"), "error LG001") == 0);
+    assert_answer(client, count, "UPDATE 2");
+    PQfinish(client);
+    lockgate_stop(&proxy);
+}
+
 static void run_alone(const Lockgate *proxy, const char *first, const char *then)
 {
     PGconn *client = db_connect(proxy->port);
@@ -152,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_suggested_rules_end_the_observed_race),
+        cmocka_unit_test(the_suggested_rules_allow_a_deliberate_overwrite_and_no_other),
         cmocka_unit_test(opposite_code_paths_show_as_a_cycle_after_one_run_each),
         cmocka_unit_test(one_code_path_that_takes_rows_both_ways_shows_as_a_cycle),
         cmocka_unit_test(a_deadlock_shows_both_sides),

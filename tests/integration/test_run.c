@@ -80,8 +80,9 @@ static void a_baseline_accepts_its_patterns_on_any_line_and_no_others(void **sta
 
 static void rules_are_only_observed_whatever_their_modes(void **state)
 {
-    const char *rules = scratch_file("rules.yaml", "mode: enforce\ntables: {products: {guard: [stock]}}\n"
-                                                   "clients: [{match: {user: postgres}, mode: enforce}]\n");
+    const char *rules =
+        scratch_file("rules.yaml", "mode: enforce\ntables: {products: {guard: [stock], mode: enforce}}\n"
+                                   "clients: [{match: {user: postgres}, mode: enforce}]\n");
     const char *log = formatted("%s/audit.jsonl", scratch_folder());
     const char *flags = formatted("--rules %s --audit-log %s", rules, log);
     CommandResult result = gate(flags, formatted("%sSELECT stock FROM products WHERE id = 2;\n", BLIND));

@@ -27,7 +27,7 @@ static void the_worst_path_comes_first_with_its_read_place_and_fix(void **state)
 {
     const char *report = audit_ok("report %s", kit_sample_log("web", "public.products"));
     assert_contains(
-        report, "1. Read, then overwrite on public.products (stock): 30 stale, and let through; 70 found unchanged\n"
+        report, "1. Read, then overwrite on public.products (stock): 30 stale, and let through; 70 with no loss seen\n"
                 "   read       SELECT stock FROM products WHERE id = $1\n"
                 "   write      UPDATE products SET stock = $1 WHERE id = $2\n"
                 "   at         controller=carts, action=buy\n"

@@ -70,6 +70,17 @@ static void names_stay_text_on_a_terminal_and_in_a_spreadsheet(void **state)
     assert_contains(audit_ok("show --csv %s", path), ",\"' =cmd|\"\"x\"\",\\u001b[2J\\u009b\\u202e  \",");
 }
 
+static void a_committed_write_shows_who_changed_which_row_and_is_no_finding(void **state)
+{
+    const char *path = scratch_file(
+        "log",
+        "{\"v\":1,\"time\":\"2020-01-01\",\"rule\":\"committed_write\",\"action\":\"observed\",\"backend_pid\":77,"
+        "\"keys\":[{\"id\":\"7\"}],\"audit_tags\":{\"user_id\":\"42\"},\"reason\":\"refund\",\"row_count\":1}\n");
+    assert_contains(audit_ok("show %s", path), " backend_pid=77  | keys: id=7  | by: user_id=42  | reason: refund\n");
+    assert_contains(audit_ok("show --csv %s", path), ",\"77\",\"user_id=42\",\"refund\",\"id=7\",\"1\"\n");
+    assert_contains(audit_ok("report %s", path), "0 findings in 1 records");
+}
+
 static void a_damaged_line_is_named_and_hides_nothing(void **state)
 {
     static const char *const damage[] = {
@@ -153,7 +164,7 @@ static void a_log_of_format_version_1_is_read(void **state)
                     "OK: ");
     assert_contains(audit_ok("show --rule stale_write " VERSION_1),
                     "stale_write observed x29  public.products (stock)");
-    assert_contains(audit_ok("report " VERSION_1), "30 stale, and let through; 70 found unchanged");
+    assert_contains(audit_ok("report " VERSION_1), "30 stale, and let through; 70 with no loss seen");
     assert_contains(audit_ok("report " VERSION_1), "The hash chain holds over 16 records");
     assert_contains(audit_ok("suggest " VERSION_1), "  public.products:\n    guard: [stock]");
 }
@@ -165,6 +176,7 @@ int main(void)
         cmocka_unit_test(filters_choose_records),
         cmocka_unit_test(json_output_is_the_log_itself),
         cmocka_unit_test(names_stay_text_on_a_terminal_and_in_a_spreadsheet),
+        cmocka_unit_test(a_committed_write_shows_who_changed_which_row_and_is_no_finding),
         cmocka_unit_test(a_damaged_line_is_named_and_hides_nothing),
         cmocka_unit_test(follow_goes_through_a_rotation),
         cmocka_unit_test(progress_shows_on_a_terminal_only),
