@@ -95,6 +95,8 @@ static void put_traffic(Buffer *out, const MetricsSource *source)
          "From a statement to its last reply."},
         {"lock_hold_duration_seconds", offsetof(SessionCounters, lock_hold_time),
          "From a transaction's first row lock to its end."},
+        {"turn_wait_duration_seconds", offsetof(SessionCounters, turn_wait_time),
+         "How long reads waited for their turn."},
     };
     FOR_EACH (counter, worker_counters, COUNT_OF(worker_counters))
         put_single(out, counter->name, sum_at(source, worker_counters_of, counter->offset), counter->help);
@@ -149,6 +151,18 @@ static void put_findings(Buffer *out, AuditLog *audit)
     put_single(out, "lock_timeouts_total", totals.by_rule[RULE_LOCK_TIMEOUT], "Statements that got no lock in time.");
 }
 
+static void put_turns(Buffer *out, const TurnCounts *counts)
+{
+    put_single(out, "turns_open", atomic_load(&counts->open), "Turns that are held now.");
+    put_single(out, "turns_total", atomic_load(&counts->taken), "Turns taken.");
+    put_single(out, "turns_expired_total", atomic_load(&counts->expired),
+               "Turns outside a transaction that ran out before an act came.");
+    put_single(out, "turn_waits_abandoned_total", atomic_load(&counts->waits_abandoned),
+               "Reads that went on without their turn.");
+    put_single(out, "turn_paths_let_go_total", atomic_load(&counts->paths_let_go),
+               "Times that a code path stopped taking turns.");
+}
+
 static void put_audit(Buffer *out, AuditLog *audit)
 {
     AuditStatus status = audit_log_status(audit);
@@ -169,6 +183,7 @@ void metrics_append(const MetricsSource *source, Buffer *out)
     put_single(out, "draining", source->is_draining, "1 once the process has been told to stop.");
     put_single(out, "last_reload_successful", !source->has_reload_failed, "0 if the latest reload kept old settings.");
     put_traffic(out, source);
+    put_turns(out, session_turn_counts(source->shared->sessions));
     put_findings(out, source->audit);
     put_audit(out, source->audit);
 }

@@ -5,11 +5,12 @@ mode: enforce                 # observe: refuse, lock and set nothing, and only 
 watch: numbers                # columns verified with no rule: numbers, all or none
 read_window: 10s              # how long a read from before the transaction counts
 outside_transaction: reject   # verify: each request keeps its connection, so such a read can back a guarded write
-strategy: auto                # lock reads always (pessimistic), never (optimistic), or where writes conflict (auto)
+strategy: auto                # reads take turns (auto), are locked (pessimistic), or neither (optimistic, merge)
 
 timeouts:
   lock: 30s                   # the lock_timeout of sessions that have none
   lock_max: off               # the highest lock_timeout that is honoured
+  turn: 1s                    # the longest wait for a turn
   transaction: off            # ends a session whose transaction is open for longer...
   idle_in_transaction: 60s    # ...or idle for longer, while it holds a lock that lockgate looks after
 
@@ -28,6 +29,7 @@ tables:
     ignore: [rank]            # not watched
   ledger_entries:
     append_only: true         # no UPDATE, DELETE or TRUNCATE
+    serialize_by: [account_id]  # check-then-write under one value runs as if one at a time; or: table
 
 lock_order:
   tables: [accounts, shop.products]  # lock in this order, and rows by ascending primary key

@@ -1,5 +1,5 @@
-/* Which server each cancel key came from, for an upstream with several hosts or addresses. Safe on any
- * thread; it is used at login, logout and cancel only. */
+/* Which server each cancel key came from, and which connection it is for. Safe on any thread; it is used at login,
+ * logout and cancel only. */
 #ifndef LOCKGATE_PROXY_UPSTREAM_ROUTES_H
 #define LOCKGATE_PROXY_UPSTREAM_ROUTES_H
 
@@ -15,9 +15,10 @@ typedef struct {
 } Routes;
 
 /* Give the result to routes_remove(). */
-Route *routes_add(Routes *routes, Text key, const Endpoint *server);
+Route *routes_add(Routes *routes, Text key, const Endpoint *server, void *owner);
 /* NULL is fine. */
 void routes_remove(Routes *routes, Route *route);
-MUST_CHECK bool routes_find(Routes *routes, Text key, Endpoint *server);
+/* Calls `tell` with the owner, which cannot be removed meanwhile. */
+MUST_CHECK bool routes_find(Routes *routes, Text key, Endpoint *server, void (*tell)(void *owner));
 
 #endif

@@ -60,10 +60,4 @@ MUST_CHECK bool upstream_parse(Upstream *upstream, const char *url, Buffer *erro
 MUST_CHECK bool upstream_of_connection(Upstream *upstream, PGconn *connection, Buffer *error);
 void upstream_free(Upstream *upstream);
 
-/* Whether every connection reaches the same server, as far as lockgate can tell. */
-static inline bool upstream_is_one_address(const Upstream *upstream)
-{
-    return upstream->host_count == 1 && upstream->hosts->address.length;
-}
-
 #endif

@@ -2,6 +2,7 @@
 
 #include "proxy/upstream/dial.h"
 #include "proxy/upstream/startup.h"
+#include "proxy/worker/connection.h"
 
 #include <stdlib.h>
 
@@ -131,10 +132,17 @@ static void start(const Cancel *plan, Text key, const Endpoint *server)
         start_attempts(cancel);
 }
 
+static void tell_connection(void *owner)
+{
+    Connection *connection = owner;
+    atomic_store(&connection->is_cancelled, true);
+    worker_wake(connection);
+}
+
 void cancel_relay(Worker *worker, Text key, Channel *client)
 {
     Endpoint server;
-    bool is_known = routes_find(&worker->shared->routes, key, &server);
+    bool is_known = routes_find(&worker->shared->routes, key, &server, tell_connection);
     start(&(Cancel){.worker = worker, .waiting = client}, key, is_known ? &server : NULL);
 }
 

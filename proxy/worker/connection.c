@@ -29,6 +29,7 @@ void connection_release(Connection *connection)
     login_free(connection->login);
     if (connection->session)
         session_free(connection->session);
+    worker_forget(connection);
     free(connection->user);
     free(connection->database);
     free(connection->application);

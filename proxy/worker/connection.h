@@ -21,7 +21,10 @@ typedef struct Connection {
     size_t streamed;       /* from the server since the client last spoke */
     bool is_half_closed;   /* the client's input has ended, and all of it is relayed */
     bool is_resting;       /* the server is not read until the timer fires */
-    bool needs_route, is_admitted, is_closed;
+    bool is_admitted, is_closed;
+    atomic_bool is_cancelled; /* a CancelRequest has come, on any worker */
+    bool is_woken;            /* it is in the mailbox, under whose lock this and the next are */
+    struct Connection *next_woken;
     unsigned holds;
     Route *route;
     char *user, *database, *application;

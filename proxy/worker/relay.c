@@ -203,10 +203,9 @@ static void on_server_input(void *owner, Text input)
 {
     Connection *connection = owner;
     session_from_server(connection->session, input, begin_io(connection));
-    if (connection->needs_route && session_cancel_key(connection->session).length) {
-        connection->needs_route = false;
+    if (!connection->route && session_cancel_key(connection->session).length) {
         connection->route = routes_add(&connection->worker->shared->routes, session_cancel_key(connection->session),
-                                       &connection->upstream);
+                                       &connection->upstream, connection);
     }
     rest_during_long_result(connection, input.length);
     settle(connection);
@@ -281,7 +280,10 @@ void relay_review(Connection *connection)
     uint64_t drain_deadline = connection->worker->drain_deadline;
     if (connection->session) {
         connection->is_resting = false;
-        session_tick(connection->session, io);
+        if (atomic_exchange(&connection->is_cancelled, false))
+            session_cancel(connection->session, io);
+        else
+            session_tick(connection->session, io);
         settle(connection);
     } else if (drain_deadline && io->now >= drain_deadline) {
         connection_close(connection);
@@ -303,9 +305,10 @@ void relay_start(Connection *connection, const RelayStart *start)
         AddressText host = address_host(&connection->peer);
         AddressText client = address_text(&connection->peer);
         connection->unused_since = begin_io(connection)->now;
-        connection->needs_route = !upstream_is_one_address(connection->worker->shared->options.upstream);
+
         connection->session =
-            session_new(connection->worker->sessions, &(SessionStart){start->parameters, host.text, client.text});
+            session_new(connection->worker->sessions,
+                        &(SessionStart){start->parameters, host.text, client.text, worker_wake, connection});
         settle(connection);
     }
     if (start->from_server.length && !connection->is_closed)

@@ -48,6 +48,38 @@ void worker_drain(Worker *worker, uint64_t deadline)
     ring_and_unlock(&worker->mailbox);
 }
 
+void worker_wake(void *connection)
+{
+    Connection *woken = connection;
+    Mailbox *mailbox = &woken->worker->mailbox;
+    pthread_mutex_lock(&mailbox->lock);
+    if (!woken->is_woken)
+        LL_PREPEND2(mailbox->woken, woken, next_woken);
+    woken->is_woken = true;
+    ring_and_unlock(mailbox);
+}
+
+void worker_forget(Connection *connection)
+{
+    Mailbox *mailbox = &connection->worker->mailbox;
+    pthread_mutex_lock(&mailbox->lock);
+    if (connection->is_woken)
+        LL_DELETE2(mailbox->woken, connection, next_woken);
+    pthread_mutex_unlock(&mailbox->lock);
+}
+
+static Connection *take_woken(Mailbox *mailbox)
+{
+    pthread_mutex_lock(&mailbox->lock);
+    Connection *connection = mailbox->woken;
+    if (connection) {
+        mailbox->woken = connection->next_woken;
+        connection->is_woken = false;
+    }
+    pthread_mutex_unlock(&mailbox->lock);
+    return connection;
+}
+
 static void close_handles(Worker *worker)
 {
     uv_close((uv_handle_t *)&worker->mailbox.bell, NULL);
@@ -99,6 +131,10 @@ static void on_bell(uv_async_t *bell)
     DL_FOREACH_SAFE (arrivals, arrival, next) {
         connection_open(worker, arrival->fd, &arrival->peer);
         free(arrival);
+    }
+    for (Connection *woken = take_woken(mailbox); woken; woken = take_woken(mailbox)) {
+        if (!woken->is_closed)
+            connection_review(woken);
     }
     if (drain_deadline != worker->drain_deadline)
         begin_drain(worker, drain_deadline);

@@ -36,6 +36,7 @@ typedef struct {
     pthread_mutex_t lock;
     uv_async_t bell;
     struct Arrival *arrivals;
+    struct Connection *woken;
     ProxySettings settings; /* empty unless there are new ones */
     uint64_t drain_deadline;
     bool is_closed;
@@ -65,6 +66,8 @@ MUST_CHECK Worker *worker_start(WorkerShared *shared, const ProxySettings *setti
 /* For other threads. */
 void worker_give_client(Worker *worker, int fd, const Address *peer);
 void worker_give_settings(Worker *worker, const ProxySettings *settings);
+/* Has its worker review the Connection soon. */
+void worker_wake(void *connection);
 /* The thread ends when its last connection has. Give it no client afterwards. */
 void worker_drain(Worker *worker, uint64_t deadline);
 /* Waits for the thread to end. */
@@ -73,6 +76,8 @@ void worker_free(Worker *worker);
 /* For its own thread. */
 DialRequest worker_dial_request(Worker *worker, const Endpoint *server, void (*on_done)(void *, const DialResult *),
                                 void *owner);
+/* Before a connection is freed, once nobody can wake it any more. */
+void worker_forget(struct Connection *connection);
 /* After a connection has closed. */
 void worker_end_if_drained(Worker *worker);
 

@@ -10,7 +10,7 @@ static const FindingKind kinds[RULE_COUNT] = {
 static const char *const action_names[ACTION_COUNT] = {
     [ACTION_REFUSED] = "refused",   [ACTION_LOCKED] = "locked",         [ACTION_VERIFIED] = "verified",
     [ACTION_BOUNDED] = "bounded",   [ACTION_TERMINATED] = "terminated", [ACTION_ALLOWED] = "allowed",
-    [ACTION_OBSERVED] = "observed",
+    [ACTION_OBSERVED] = "observed", [ACTION_MERGED] = "merged",         [ACTION_DELAYED] = "delayed",
 };
 
 const FindingKind *rule_kind(Rule rule)

@@ -49,6 +49,8 @@ typedef enum {
     ACTION_TERMINATED,
     ACTION_ALLOWED,
     ACTION_OBSERVED,
+    ACTION_DELAYED,
+    ACTION_MERGED,
     ACTION_COUNT,
 } Action;
 

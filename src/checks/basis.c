@@ -1,11 +1,10 @@
 #include "checks/basis.h"
 
 #include "base/hash.h"
+#include "plan/clock.h"
 #include "track/engine_state.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 
 static bool is_in_transaction(const ReadSet *read_set, const Sighting *sighting)
 {
@@ -69,7 +68,7 @@ static LockState find_lock(const Write *write)
 static Basis start_basis(const Write *write)
 {
     const Sighting *read = find_read(write, write->change->id);
-    Basis basis = {FINDING_SAFE, {write->row, .change = write->change}, read, READ_NONE};
+    Basis basis = {FINDING_SAFE, {write->row, .change = write->change}, read, .place = READ_NONE};
     if (read)
         basis.place = is_in_transaction(&write->subject->engine->read_set, read) ? READ_IN_TRANSACTION : READ_EARLIER;
     return basis;
@@ -194,21 +193,7 @@ WrittenValue basis_written_value(const Write *write, const Sighting *read)
 {
     Value written = number_written(write);
     return (WrittenValue){hash_number_value(written), hash_number_value(number_seen(write, read)),
-                          written.form == VALUE_NULL || text_is(written.bytes, "0")};
-}
-
-/* From a day before now to a year after, in seconds, milli-, micro- or nanoseconds. */
-static bool is_clock_reading(Value number, Arena *arena)
-{
-    enum { DAY = 86400, YEAR = 366 * DAY, SHORTEST = 10 };
-    if (number.form != VALUE_TEXT || number.bytes.length < SHORTEST)
-        return false;
-    double now = (double)time(NULL), seconds = strtod(arena_text(arena, number.bytes), NULL);
-    for (int scale = 0; scale < 4; scale++, seconds /= 1000) {
-        if (seconds >= now - DAY && seconds <= now + YEAR)
-            return true;
-    }
-    return false;
+                          .is_zero = written.form == VALUE_NULL || text_is(written.bytes, "0")};
 }
 
 bool basis_is_amount(const Write *write, const Sighting *read)
@@ -217,7 +202,7 @@ bool basis_is_amount(const Write *write, const Sighting *read)
     if (strncmp(column->type_name, "timestamp", strlen("timestamp")) == 0)
         return write->value.value.form == VALUE_NULL;
     Value written = number_written(write);
-    return !key_is_number(column) || !is_clock_reading(written.form == VALUE_TEXT ? written : number_seen(write, read),
+    return !key_is_number(column) || !clock_is_reading(written.form == VALUE_TEXT ? written : number_seen(write, read),
                                                        write->subject->arguments.arena);
 }
 

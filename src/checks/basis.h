@@ -28,6 +28,8 @@ typedef struct {
     ValueCheck check;     /* without its verdict */
     const Sighting *read; /* the latest, whether or not it can be verified; may be NULL */
     ReadPlace place;
+    bool is_shared;           /* the read is not known from this connection */
+    bool follows_shared_read; /* its client has one that it may rest on */
 } Basis;
 
 /* An overwrite or recount of a guarded column: it passes only if it is shown to lose nothing. */

@@ -1,7 +1,8 @@
 #include "checks/overwrite.h"
 
 #include "base/hash.h"
-#include "checks/basis.h"
+#include "checks/merge.h"
+#include "checks/shared_basis.h"
 #include "inject/listing.h"
 #include "inject/verify.h"
 #include "plan/target.h"
@@ -27,7 +28,7 @@ static void word_unlocked(const Verdict *verdict, Wording *wording)
                   "Mark a deliberate overwrite with /* lockgate:allow */.%s",
                   column, column,
                   verdict->read == READ_EARLIER
-                      ? " If each request keeps its connection, set outside_transaction: verify in the rules."
+                      ? " Or send a request tag with both statements, or set outside_transaction: verify in the rules."
                       : "");
     const Column *checked = verdict->target->checked;
     if (checked && !verdict->target->policy.version)
@@ -39,11 +40,9 @@ static void word_stale(const Verdict *verdict, Wording *wording)
 {
     const char *table = verdict->target->label;
     const char *column = verdict->column->label;
-    buffer_printf(&wording->message, "%s.%s was changed after this connection read it", table, column);
-    if (verdict->read == READ_POOLED)
-        buffer_printf(&wording->message,
-                      "; this write often comes with no read on its connection, so guard the column");
-    else if (verdict->action == ACTION_REFUSED)
+    buffer_printf(&wording->message, "%s.%s was changed after this %s read it", table, column,
+                  verdict->read == READ_POOLED ? "client" : "connection");
+    if (verdict->action == ACTION_REFUSED)
         buffer_printf(&wording->message, "; retry, starting with the read");
     buffer_printf(&wording->detail, "Writing it would lose the other change. The read was: %s",
                   verdict->related_text ? verdict->related_text : "an earlier statement");
@@ -61,6 +60,7 @@ typedef struct {
     bool can_search, is_exact; /* as search_of_use() gave them */
     Buffer checks;             /* Check */
     bool needs_replies;
+    bool needs_values;     /* see merge.h */
     bool has_guarded;      /* an overwrite or recount of a guarded column */
     bool has_unseen;       /* and one of its rows is not known to have been read */
     bool has_other_keys;   /* or may first have been read under another key */
@@ -107,7 +107,7 @@ static Verdict stale_verdict_on(const Write *write, const Basis *basis)
     verdict.rule = RULE_STALE_WRITE;
     verdict.sqlstate = "40001";
     verdict.word = word_stale;
-    if (!case_is_enforced(write->subject))
+    if (!case_enforces(write->subject, write->use->target))
         verdict.action = ACTION_OBSERVED;
     return verdict;
 }
@@ -150,10 +150,41 @@ static void observe_unseen(Judgement *judgement, const Write *write, Basis basis
         add_check(judgement, watched.check, stale_verdict_on(write, &watched));
 }
 
+/* Whether the write follows a read is what tells a pool from a client that keeps its connections. */
+static Basis find_basis(Judgement *judgement, const Write *write, Basis own)
+{
+    Basis basis = shared_basis_of(write, own);
+    judgement->use->follows_shared_read |= basis.follows_shared_read;
+    return basis;
+}
+
+/* A write that is merged loses nothing. */
+static void try_merge(Judgement *judgement, const Write *write, Basis *basis)
+{
+    if (!can_verify(judgement) || !judgement->is_exact || case_prelude_fails(write->subject, write->use->target))
+        return;
+    Verdict verdict = stale_verdict_on(write, basis);
+    MergeOutcome outcome = merge_write(judgement->subject, write, basis, &verdict);
+    judgement->needs_values |= outcome == MERGE_NEEDS_VALUES;
+    if (outcome == MERGE_REFUSED)
+        judgement->refusal = verdict;
+    if (outcome == MERGE_DONE && judgement->note.action != ACTION_MERGED)
+        judgement->note = verdict;
+    if (outcome == MERGE_DONE)
+        basis->finding = FINDING_SAFE;
+}
+
 static void judge_guarded(Judgement *judgement, const Write *write)
 {
-    Basis basis = basis_of_guarded(write);
-    bool is_enforced = case_is_enforced(write->subject);
+    Basis own = basis_of_guarded(write), basis = find_basis(judgement, write, own);
+    bool is_enforced = case_enforces(write->subject, write->use->target);
+    if (basis.follows_shared_read || basis.place == READ_EARLIER) {
+        judgement->use->counted =
+            write->subject->execution->request || !write->use->rows.count ? NULL : write->change->column;
+        judgement->use->had_read |= own.read && !basis.is_shared;
+    }
+    if (is_enforced && write->use->target->policy.strategy == STRATEGY_MERGE)
+        try_merge(judgement, write, &basis);
     CheckKind kind = basis.finding == FINDING_SAFE ? CHECK_CLEARED : basis.check.kind;
     judgement->needs_replies |= awaits_relevant_reply(write, &basis);
     judgement->has_guarded = true;
@@ -206,6 +237,7 @@ static bool is_reset(Judgement *judgement, const Write *write, const Basis *basi
     if (!use->overwrites)
         use->overwrites = ARENA_NEW(&write->subject->execution->arena, WrittenValue, use->target->change_count);
     WrittenValue written = basis_written_value(write, basis->read);
+    written.is_pooled = basis->is_shared;
     use->overwrites[write->change - use->target->changes] = written;
     uint64_t stats_id =
         stats_key(write->subject->execution, hash_number(engine->client.identity_id, write->change->id));
@@ -215,13 +247,14 @@ static bool is_reset(Judgement *judgement, const Write *write, const Basis *basi
 
 static void judge_watched(Judgement *judgement, const Write *write)
 {
-    Basis basis = basis_of_watched(write);
+    Basis basis = find_basis(judgement, write, basis_of_watched(write));
     judgement->needs_replies |= awaits_relevant_reply(write, &basis);
     if (!basis_is_amount(write, basis.read))
         return;
     judgement->use->counted = write->change->column;
-    bool rests_elsewhere = basis.read && may_rest_elsewhere(write, &basis);
-    judgement->use->had_read |= basis.finding != FINDING_NO_READ;
+    bool is_of_request = write->subject->execution->request && basis.is_shared;
+    bool rests_elsewhere = basis.read && !basis.is_shared && may_rest_elsewhere(write, &basis);
+    judgement->use->had_read |= basis.finding != FINDING_NO_READ && (!basis.is_shared || is_of_request);
     judgement->use->may_rest_elsewhere |= rests_elsewhere;
 
     bool resets = is_reset(judgement, write, &basis);
@@ -254,7 +287,7 @@ static void judge_subtraction(Judgement *judgement, const Write *write)
         column_set_has(&write->use->target->access->tested, change->column->name) ||
         (write->use->target->needs_joins && !judgement->search.filter))
         return;
-    Basis basis = basis_of_watched(write);
+    Basis basis = find_basis(judgement, write, basis_of_watched(write));
     judgement->needs_replies |= basis.read && awaits_relevant_reply(write, &basis);
     basis.check.spares_solvent = true;
     if (can_prove(judgement, &basis) && basis.read->is_selected)
@@ -411,6 +444,8 @@ static Need judge_use(Case *subject, TableUse *use)
         judgement = first;
         judge_rows(&judgement);
     }
+    if (need == NEED_NOTHING && judgement.needs_values && !judgement.refusal.target)
+        need = merge_probe(subject, use);
     if (need == NEED_NOTHING)
         conclude(&judgement);
     buffer_free(&judgement.checks);
@@ -448,8 +483,10 @@ static Need judge_overwrites(Case *subject)
 
 static void add_verifications(Case *subject)
 {
+    merge_remember(subject);
     bool is_tallied = false;
     FOR_EACH (use, subject->execution->uses, subject->execution->use_count) {
+        shared_basis_use_up(subject, use);
         if (!use->verification || subject->execution->decision.is_refused)
             continue;
         const ValueCheck *unwritable =

@@ -22,14 +22,15 @@ static bool wants_lock(const Case *subject, TableUse *use)
 {
     const Engine *engine = subject->engine;
     const Target *target = use->target;
-    if (target->policy.strategy == STRATEGY_OPTIMISTIC)
+    Strategy strategy = target->policy.strategy;
+    if (!target->reads_guarded || !case_enforces(subject, target) || strategy == STRATEGY_OPTIMISTIC ||
+        strategy == STRATEGY_MERGE)
         return false;
-    if (target->policy.strategy == STRATEGY_PESSIMISTIC && target->reads_guarded)
+    if (strategy == STRATEGY_PESSIMISTIC || target->policy.nowait)
         return true;
     use->is_scored = true;
     return shape_stats_locks_read(&engine->host->shared->shape_stats,
-                                  stats_key(subject->execution, engine->client.login_id ^ target->id),
-                                  target->reads_guarded);
+                                  stats_key(subject->execution, engine->client.login_id ^ target->id));
 }
 
 static bool holds_all_rows(const Engine *engine, const TableUse *use)

@@ -104,6 +104,19 @@ static void check_rows(RulesCheck *check, const TableRule *rule, const SchemaTab
                    table->sql_name);
 }
 
+static void check_merge(RulesCheck *check, const TableRule *rule, const SchemaTable *table)
+{
+    if ((rule->strategy ? rule->strategy : check->rules->strategy) != STRATEGY_MERGE)
+        return;
+    FOR_EACH (name, rule->guard, rule->guard_count) {
+        const SchemaColumn *column = schema_column(table, *name);
+        if (column && !column->is_exact_number)
+            check_note(check, NOTE_ERROR, rule->line,
+                       "%s.%s is no integer or numeric, so it cannot be merged; give the table another strategy",
+                       table->sql_name, column->sql_name);
+    }
+}
+
 void check_fit(RulesCheck *check)
 {
     const Rules *rules = check->rules;
@@ -123,10 +136,14 @@ void check_fit(RulesCheck *check)
             report_missing_table(check, rule, missing++ < MOST_SEARCHES);
         for (size_t column = 0; column < rule->guard_count; column++)
             check_column(check, rule, matches[i], rule->guard[column]);
+        FOR_EACH (column, rule->serialize_by.columns, rule->serialize_by.count)
+            check_column(check, rule, matches[i], *column);
         if (rule->version)
             check_column(check, rule, matches[i], rule->version);
-        for (const MatchedTable *match = matches[i]; match; match = match->next)
+        for (const MatchedTable *match = matches[i]; match; match = match->next) {
             check_rows(check, rule, match->table);
+            check_merge(check, rule, match->table);
+        }
     }
 }
 

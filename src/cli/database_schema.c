@@ -27,7 +27,8 @@ static const char COLUMNS_SQL[] =
     " OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'f' AND attnum = ANY (conkey)),"
     " attgenerated <> '',"
     " EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'c' AND attnum = ANY (conkey))"
-    " OR atttypid IN (SELECT contypid FROM pg_constraint WHERE contype = 'c' AND contypid <> 0)"
+    " OR atttypid IN (SELECT contypid FROM pg_constraint WHERE contype = 'c' AND contypid <> 0),"
+    " typoutput::text IN ('int2out', 'int4out', 'int8out', 'numeric_out')"
     " FROM pg_attribute JOIN pg_type y ON y.oid = atttypid WHERE attnum > 0 AND NOT attisdropped"
     " ORDER BY attrelid, attnum";
 
@@ -106,6 +107,7 @@ static void read_columns(Schema *schema, const PGresult *result)
             .is_integer = is_true(result, row, 4),
             .is_money = is_true(result, row, 5),
             .is_key = is_true(result, row, 6),
+            .is_exact_number = is_true(result, row, 9),
             .is_generated = is_true(result, row, 7),
             .has_check = is_true(result, row, 8),
         };

@@ -9,7 +9,7 @@
 
 typedef struct {
     const char *name, *sql_name;
-    bool is_number, is_integer, is_money;
+    bool is_number, is_exact_number, is_integer, is_money;
     bool is_key; /* in a unique index or a foreign key */
     bool is_generated;
     bool has_check;

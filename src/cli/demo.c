@@ -22,7 +22,7 @@ static const char HELP[] =
 static const char RULES[] = "tables:\n"
                             "  products: {guard: [stock]}\n"
                             "outside_transaction: verify    # each buyer keeps its connection\n"
-                            "timeouts: {lock: 30s}\n";
+                            "timeouts: {turn: 10s}\n";
 
 enum { DIRECT_INSIDE, DIRECT_OUTSIDE, GATED_INSIDE, GATED_OUTSIDE, RACE_COUNT };
 
@@ -131,7 +131,7 @@ static void print_introduction(void)
            "  SELECT stock FROM products WHERE id = 1;\n"
            "  -- if there is enough, the application subtracts %d and writes the result:\n"
            "  UPDATE products SET stock = %d WHERE id = 1;\n\n"
-           "lockgate has these rules:\n\n",
+           "lockgate makes their reads take turns, so each sees what the one before left. Its rules:\n\n",
            DEMO_BUYERS, DEMO_STOCK, DEMO_PAIR, DEMO_STOCK - DEMO_PAIR);
     for (const char *line = RULES; *line; line = strchr(line, '\n') + 1)
         printf("  %.*s\n", (int)strcspn(line, "\n"), line);

@@ -44,7 +44,7 @@ bool explain_log_in(Explanation *explanation, EngineHost *host)
     static const char *const PARAMETERS[] = {"client_encoding", "standard_conforming_strings", "application_name"};
     PGconn *connection = explanation->connection;
     Engine *engine = explanation->engine =
-        engine_new(host, &(EngineStart){PQuser(connection), PQdb(connection), "", "127.0.0.1", "", false});
+        engine_new(host, &(EngineStart){PQuser(connection), PQdb(connection), "", "127.0.0.1", "", .wake = NULL});
     engine_set_backend_pid(engine, (uint32_t)PQbackendPID(connection));
     engine_set_time(engine, 1);
     FOR_EACH (name, PARAMETERS, COUNT_OF(PARAMETERS))

@@ -92,8 +92,10 @@ static const char *why_read(const Engine *engine, const TableUse *use)
 {
     if (use->is_read_locked)
         return "the row is locked first, so that a write based on this read cannot conflict";
+    if (use->check_key_count && use->check_keys->takes_turn)
+        return "the read takes its turn, so it waits while another check of its key is open";
     if (engine_pipeline(engine)->predicted.status != TRANSACTION_OPEN)
-        return "outside a transaction a read is remembered, but nothing can protect it";
+        return "outside a transaction a read is remembered, but no lock can protect it";
     if (lock_mode_stops_writers(use->target->row_lock) || transaction_has_snapshot(&engine_pipeline(engine)->predicted))
         return "the read is protected by its own lock or snapshot";
     if (!use->rows.is_known)
@@ -149,6 +151,8 @@ void explain_put_verdict(Buffer *out, const Engine *engine, const Execution *exe
                                            [PRELUDE_SORT] = "sort",
                                            [PRELUDE_NEW_KEYS] = "sort",
                                            [PRELUDE_LIST] = "pass, and list",
+                                           [PRELUDE_VALUE_LOCKS] = "lock",
+                                           [PRELUDE_ANSWER] = "pass, and remember",
                                            [PRELUDE_XID] = "pass",
                                            [PRELUDE_VERIFY] = "verify",
                                            [PRELUDE_COMPARE] = "pass, and compare"};

@@ -15,7 +15,8 @@ enum { LARGEST_FILE = 16 << 20 };
 
 static const RulesFile DEFAULTS = {
     .rules = {.id = 1,
-              .defaults = {.read_window = 10000, .timeouts = {.lock = 30000, .idle_in_transaction = 60000}},
+              .defaults = {.read_window = 10000,
+                           .timeouts = {.lock = 30000, .idle_in_transaction = 60000, .turn = 1000}},
               .strategy = STRATEGY_AUTO},
 };
 

@@ -10,12 +10,12 @@ typedef enum { MODE_ENFORCE, MODE_OBSERVE } Mode;
 typedef enum { TABLE_MODE_UNSTATED, TABLE_MODE_ENFORCE, TABLE_MODE_OBSERVE } TableMode;
 typedef enum { WATCH_NUMBERS, WATCH_ALL, WATCH_NONE } Watch;
 typedef enum { OUTSIDE_REJECT, OUTSIDE_VERIFY } OutsideTransaction;
-typedef enum { STRATEGY_UNSTATED, STRATEGY_AUTO, STRATEGY_PESSIMISTIC, STRATEGY_OPTIMISTIC } Strategy;
+typedef enum { STRATEGY_UNSTATED, STRATEGY_AUTO, STRATEGY_PESSIMISTIC, STRATEGY_OPTIMISTIC, STRATEGY_MERGE } Strategy;
 typedef enum { ON_VIOLATION_REPAIR, ON_VIOLATION_REJECT, ON_VIOLATION_WARN } OnViolation;
 
 /* Milliseconds; 0 is off. */
 typedef struct {
-    uint32_t lock, lock_max, transaction, idle_in_transaction;
+    uint32_t lock, lock_max, transaction, idle_in_transaction, turn;
 } Timeouts;
 
 /* What a `clients` entry may override. */
@@ -38,6 +38,12 @@ typedef struct {
     uint64_t fingerprint;
     const char *reason; /* may be NULL */
 } Allowance;
+
+typedef struct {
+    const char **columns;
+    size_t count;
+    bool is_whole_table;
+} SerializeBy;
 
 /* One name under `tables`, under `lock_order.tables`, or under both. */
 typedef struct {

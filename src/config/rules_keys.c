@@ -2,7 +2,7 @@
 
 #include "config/rules_clients.h"
 
-#define STRATEGY_WORDS NULL, "auto", "pessimistic", "optimistic"
+#define STRATEGY_WORDS NULL, "auto", "pessimistic", "optimistic", "merge"
 
 // clang-format off
 #define POLICY_KEYS(at) \
@@ -19,6 +19,7 @@ static const RulesKey TIMEOUT_KEYS[] = {
     {"lock_max", VALUE_DURATION, .offset = offsetof(Timeouts, lock_max)},
     {"transaction", VALUE_DURATION, .offset = offsetof(Timeouts, transaction)},
     {"idle_in_transaction", VALUE_DURATION, .offset = offsetof(Timeouts, idle_in_transaction)},
+    {"turn", VALUE_DURATION, .offset = offsetof(Timeouts, turn)},
     {0},
 };
 

@@ -16,6 +16,7 @@ typedef enum {
     VALUE_TAGS,        /* const char *, with commas between them */
     VALUE_FINGERPRINT, /* uint64_t */
     VALUE_ALLOW,
+    VALUE_SERIALIZE_BY, /* SerializeBy */
     VALUE_PATTERNS,
     VALUE_NETWORKS,
     VALUE_TIMEOUTS,
@@ -32,7 +33,7 @@ typedef struct RulesKey {
     const char *name;
     ValueKind kind;
     size_t offset;               /* in the struct that its section fills */
-    const char *words[4];        /* a NULL among them is a value that cannot be written */
+    const char *words[5];        /* a NULL among them is a value that cannot be written */
     const struct RulesKey *keys; /* those under it, or under each of its entries */
 } RulesKey;
 

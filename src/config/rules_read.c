@@ -287,6 +287,25 @@ static void read_allow(RulesReading *reading, const KeyValue *setting)
     reading->file->rules.allowance_count = count;
 }
 
+/* A column that is called table goes in brackets. */
+static void read_serialize_by(RulesReading *reading, const KeyValue *setting, SerializeBy *by)
+{
+    enum { MOST_COLUMNS = 3 };
+    const YamlNode *const *items = NULL;
+    size_t count = list_items(setting, &items);
+    by->is_whole_table =
+        setting->value->kind == YAML_TEXT && text_is_ignoring_case(text_of(setting->value->text), "table");
+    if (by->is_whole_table)
+        return;
+    if (!count || count > MOST_COLUMNS) {
+        report_kind(reading, setting, "the word table, or from 1 to 3 columns, as in [account_id]");
+        return;
+    }
+    by->columns = ARENA_NEW(&reading->file->arena, const char *, count);
+    FOR_EACH (item, items, count)
+        by->count += read_name(reading, *item, NULL, &by->columns[by->count]);
+}
+
 static TableRule *read_table_name(RulesReading *reading, const YamlNode *node, TableEntry **entry)
 {
     const char *schema = NULL;
@@ -451,6 +470,9 @@ static void read_setting(RulesReading *reading, const KeyValue *setting, void *f
         break;
     case VALUE_ALLOW:
         read_allow(reading, setting);
+        break;
+    case VALUE_SERIALIZE_BY:
+        read_serialize_by(reading, setting, field);
         break;
     case VALUE_PATTERNS:
         read_patterns(reading, setting, field);

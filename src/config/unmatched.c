@@ -98,12 +98,15 @@ static void append_folded(Buffer *out, json_t *letters, const char *name)
     }
 }
 
-/* 0 is the table itself, then come the guarded columns, then the version. */
+/* 0 is the table itself; then come the columns of guard, of serialize_by and of version. */
 static const char *column_numbered(const TableRule *rule, size_t number)
 {
     if (number == 0)
         return NULL;
-    return number <= rule->guard_count ? rule->guard[number - 1] : rule->version;
+    if (number <= rule->guard_count)
+        return rule->guard[number - 1];
+    number -= rule->guard_count;
+    return number <= rule->serialize_by.count ? rule->serialize_by.columns[number - 1] : rule->version;
 }
 
 static void add_key(json_t *keys, json_t *letters, size_t place, const TableRule *rule, size_t column)
@@ -124,7 +127,8 @@ void unmatched_append_parameter(Buffer *out, const Rules *rules)
     json_t *letters = json_object();
     const TableRule *rule = NULL;
     for (size_t place = 0; (rule = rules_table_at(rules, place)); place++)
-        for (size_t column = 0; column <= rule->guard_count + (rule->version != NULL); column++)
+        for (size_t column = 0; column <= rule->guard_count + rule->serialize_by.count + (rule->version != NULL);
+             column++)
             add_key(keys, letters, place, rule, column);
     json_t *parameter = json_pack("{s:O, s:O*}", "keys", keys, "lower", json_object_size(letters) ? letters : NULL);
     char *text = json_dumps(parameter, JSON_COMPACT | JSON_ENSURE_ASCII);
@@ -149,5 +153,5 @@ bool unmatched_read_row(const Rules *rules, Text field, const TableRule **rule, 
     size_t number = strtoul(end, &end, 10);
     *rule = rules_table_at(rules, place);
     *column = column_numbered(*rule, number);
-    return !*end && number <= (*rule)->guard_count + ((*rule)->version != NULL);
+    return !*end && number <= (*rule)->guard_count + (*rule)->serialize_by.count + ((*rule)->version != NULL);
 }

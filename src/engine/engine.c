@@ -20,6 +20,11 @@ EngineShared *engine_shared_new(bool requires_audit)
     FOR_EACH (wait_graph, shared->wait_graph, DATABASE_SLOTS)
         wait_graph_init(wait_graph);
     recent_commits_init(&shared->recent_commits);
+    FOR_EACH (table, shared->turn_tables, DATABASE_SLOTS)
+        turn_table_init(table, &shared->shape_stats, &shared->turn_counts);
+    FOR_EACH (checks, shared->request_checks, REQUEST_CHECK_LISTS)
+        pthread_mutex_init(&checks->mutex, NULL);
+    shared_reads_init(&shared->reads);
     shared->requires_audit = requires_audit;
     return shared;
 }
@@ -29,6 +34,10 @@ void engine_shared_free(EngineShared *shared)
     FOR_EACH (wait_graph, shared->wait_graph, DATABASE_SLOTS)
         wait_graph_free(wait_graph);
     recent_commits_free(&shared->recent_commits);
+    FOR_EACH (table, shared->turn_tables, DATABASE_SLOTS)
+        turn_table_free(table);
+    FOR_EACH (checks, shared->request_checks, REQUEST_CHECK_LISTS)
+        open_checks_free(&checks->list);
     free(shared);
 }
 
@@ -92,12 +101,16 @@ Engine *engine_new(EngineHost *host, const EngineStart *start)
                                    .peer = alloc_string(start->client),
                                    .schema = alloc_string("public"),
                                    .login_id = hash_string(database_id, start->user),
+                                   .database_id = database_id,
                                    .database_slot = database_id % DATABASE_SLOTS,
                                    .login.has_own_lock_timeout = start->sets_lock_timeout};
     engine->rules = rules_retain(host->rules);
     engine->transaction.aborted_by = RULE_COUNT;
     locks_init(&engine->transaction.locks, engine->session, database_id);
     choose_policy(engine);
+    engine->client.client_id = hash_string(hash_string(engine->client.login_id, start->application), start->address);
+    engine->turns.taker = (TurnTaker){.session = engine->session, .wake = start->wake, .context = start->wake_context};
+    turn_table_join(engine_turn_table(engine), &engine->turns.taker, engine->client.client_id);
     return engine;
 }
 
@@ -106,6 +119,8 @@ void engine_free(Engine *engine)
     wait_graph_forget(engine_wait_graph(engine), &engine->transaction.locks);
     locks_free(&engine->transaction.locks);
     phases_undo(engine, 0);
+    turn_table_leave(engine_turn_table(engine), &engine->turns.taker);
+    open_checks_free(&engine->turns.open_checks);
     read_set_free(&engine->read_set);
     recent_tags_free(&engine->recent_tags);
     lock_history_free(&engine->transaction.lock_history);

@@ -14,6 +14,9 @@
 typedef struct {
     const char *user, *database, *application, *address, *client;
     bool sets_lock_timeout;
+    /* Called on any thread when a statement that needs its turn should be judged again. May be NULL. */
+    void (*wake)(void *context);
+    void *wake_context;
 } EngineStart;
 
 EngineShared *engine_shared_new(bool requires_audit);

@@ -3,11 +3,13 @@
 #include "audit/tags.h"
 #include "catalog/lookup.h"
 #include "checks/phases.h"
+#include "checks/turns.h"
 #include "config/rules_allow.h"
 #include "engine/binding.h"
 #include "engine/settings.h"
 #include "track/engine_state.h"
 #include "track/findings.h"
+#include "track/origin.h"
 
 #include <assert.h>
 
@@ -68,6 +70,7 @@ static void open_case(Case *subject)
     }
     execution->shape = shape_retain(subject->arguments.statement->shape);
     execution->facts = facts;
+    execution->request = origin_request(execution->tags, subject->engine->client.login_id);
     if (execution->tags.length)
         execution->tags.data = arena_text(&execution->arena, execution->tags);
 }
@@ -174,6 +177,7 @@ Need engine_judge(Engine *engine, const StatementRequest *request, Execution **e
         execution_release(engine, subject.execution);
         return need;
     }
+    turns_withdraw(engine);
     engine->pipeline.serial++;
     subject.execution->decision.probe = engine->probe;
     engine->probe = NULL;

@@ -8,6 +8,15 @@
 
 #include <stdlib.h>
 
+static void keep_row(Arena *arena, Prelude *prelude, const Text *fields, size_t count)
+{
+    Text *kept = ARENA_NEW(arena, Text, count);
+    for (size_t i = 0; i < count; i++)
+        kept[i] = value_keep(value_of_field(fields[i], false, 0), arena).bytes;
+    AnswerRow row = {prelude->answer, kept, count};
+    prelude->answer = arena_copy(arena, &row, sizeof row);
+}
+
 void engine_prelude_row(Engine *engine, Execution *execution, Prelude *prelude, const Text *fields, size_t count)
 {
     prelude->rows++;
@@ -18,6 +27,8 @@ void engine_prelude_row(Engine *engine, Execution *execution, Prelude *prelude, 
     }
     if (prelude->kind == PRELUDE_LIST)
         listing_add_row(execution, prelude->use, fields, count);
+    if (prelude->kind == PRELUDE_ANSWER)
+        keep_row(&execution->arena, prelude, fields, count);
     if (prelude->kind == PRELUDE_XID && count && fields[0].data)
         engine->read_set.effects.first_xid = (uint32_t)strtoul(arena_text(&execution->arena, fields[0]), NULL, 10);
     if (prelude->kind == PRELUDE_LOCK)

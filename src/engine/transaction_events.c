@@ -154,6 +154,7 @@ void engine_forget_transaction(Engine *engine)
     hold_shape(&engine->transaction.last_write, NULL);
     hold_shape(&engine->transaction.failed_statement, NULL);
     engine->transaction.aborted_by = RULE_COUNT;
+    engine->transaction.has_own_lock = false;
     engine->transaction.has_reported_duration = engine->transaction.has_asked_xid = false;
 }
 
@@ -293,6 +294,8 @@ static void mark_answered(Engine *engine, uint64_t serial)
     assert(serial <= engine->pipeline.serial);
     engine->pipeline.answered = MAX(engine->pipeline.answered, serial);
     engine->active_at = engine->now;
+    if (engine->turns.may_hold && engine->pipeline.answered >= engine->pipeline.sent)
+        atomic_store_explicit(&engine->turns.taker.in_server_since, 0, memory_order_relaxed);
     locks_stop_waiting(&engine->transaction.locks, engine->pipeline.answered);
 }
 
@@ -317,8 +320,10 @@ void engine_complete(Engine *engine, Execution *execution, int64_t rows)
     }
     if (execution->has_effects)
         read_set_note_effects(&engine->read_set, execution->moment);
-    if (is_first && takes_own_lock(execution->facts))
+    if (is_first && takes_own_lock(execution->facts)) {
         engine->read_set.rebased_at = execution->serial - 1;
+        engine->transaction.has_own_lock = true;
+    }
     mark_answered(engine, execution->moment);
     if (is_first)
         confirm(engine, execution);

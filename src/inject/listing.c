@@ -68,17 +68,9 @@ Need listing_probe(Case *subject, TableUse *use)
     /* The keys may be spelled in a way that only the statement's own comparison takes. */
     if (search.filter && !search.filter->needs_keys)
         search.count = 0;
-    Prelude *others = execution->decision.preludes;
-    execution->decision.preludes = NULL;
-    if (!listing_add(subject, use, &search, MOST_KEY_VALUES, false)) {
-        execution->decision.preludes = others;
-        return NEED_NOTHING;
-    }
-    execution->decision.notes = NULL;
-    execution->decision.probe = engine->probe;
-    engine->probe = execution_retain(execution);
-    engine->pipeline.serial++;
-    return NEED_ROWS;
+    return listing_add(subject, use, &search, MOST_KEY_VALUES, false)
+               ? case_probe(subject, execution->decision.preludes)
+               : NEED_NOTHING;
 }
 
 static uint64_t read_key(const KeyColumns *key, const Text *fields, Arena *arena, const Value **kept)

@@ -6,8 +6,6 @@
 #include <ctype.h>
 #include <sys/param.h>
 
-#define MARKER_STALE "lockgate_stale_"
-
 /* The planner would fold a plain TRUE, and then raise the marker for no row at all. */
 #define ALWAYS "pg_catalog.random() >= 0"
 

@@ -15,6 +15,9 @@
 
 #include "inject/prelude.h"
 
+/* With the number of a check behind it, a prelude casts this to int in order to fail. */
+#define MARKER_STALE "lockgate_stale_"
+
 /* The checks of one table of a statement. */
 typedef struct Verification {
     RowSearch search;         /* its rows are ignored: each check has its own */

@@ -107,6 +107,10 @@ typedef struct {
     KeyColumns recognisers[MOST_KINDS]; /* by which a result row can be known */
     size_t recogniser_count;
 
+    const struct TurnKey *turn_keys;
+    size_t turn_key_count;
+    uint64_t read_columns; /* that a read returns or tests, as column_bit()s */
+
     Match offered;
     Tracked *guarded; /* that an INSERT fills */
     size_t guarded_count;

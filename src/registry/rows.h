@@ -21,12 +21,15 @@ CHECK(lock_outside_transaction)
 CHECK(version)
 CHECK(overwrite)
 CHECK(read_lock)
+CHECK(turns)
 CHECK(lock_order)
 CHECK(max_waiters)
 CHECK(audit_writes)
 CHECK(sorting)
 CHECK(read_listing)
 CHECK(own_writes)
+CHECK(serialize)
+CHECK(acts)
 CHECK(observed_writes)
 
 /* TABLE_KEY(key, type, the members of its RulesKey) is also the field of TableRule with that name, which is zero if the
@@ -35,6 +38,7 @@ CHECK(observed_writes)
 TABLE_KEY(guard, const char **, .kind = VALUE_GUARD)
 TABLE_KEY(version, const char *, .kind = VALUE_COLUMN)
 TABLE_KEY(strategy, Strategy, .kind = VALUE_CHOICE, .words = {STRATEGY_WORDS})
+TABLE_KEY(serialize_by, SerializeBy, .kind = VALUE_SERIALIZE_BY)
 TABLE_KEY(nowait, bool, .kind = VALUE_SWITCH)
 TABLE_KEY(append_only, bool, .kind = VALUE_SWITCH)
 TABLE_KEY(mode, TableMode, .kind = VALUE_CHOICE, .words = {NULL, "enforce", "observe"})
@@ -58,7 +62,18 @@ FINDING_KIND(RULE_UNLOCKED_WRITE,
 FINDING_KIND(RULE_UNLOCKED_READ,
     .name = "unlocked_read", .harm = HARM_WARNED,
     .title = "Read with no lock", .related_label = "related", .statement_label = "read",
-    .fix = "lockgate takes the lock. Add FOR UPDATE to be safe without it.")
+    .fix = "lockgate makes such reads take turns. Add FOR UPDATE to be safe without it.")
+
+FINDING_KIND(RULE_STALE_CHECK,
+    .name = "stale_check", .sqlstates = {"40001"}, .harm = HARM_LOST,
+    .title = "Write after a check whose answer had changed", .related_label = "check", .statement_label = "write",
+    .fix = "Retry on 40001, starting with the check.")
+
+FINDING_KIND(RULE_UNLOCKED_CHECK,
+    .name = "unlocked_check", .harm = HARM_HANDLED,
+    .title = "Check, then write", .related_label = "check", .statement_label = "write",
+    .fix = "Add a UNIQUE or EXCLUDE constraint, or lock a parent row before the check. With no change of code: give "
+           "the table serialize_by.")
 
 FINDING_KIND(RULE_LOCK_OUTSIDE_TRANSACTION,
     .name = "lock_outside_transaction", .sqlstates = {"LG002"}, .harm = HARM_WARNED,

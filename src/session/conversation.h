@@ -14,7 +14,6 @@
 #include "session/names.h"
 #include "session/session.h"
 #include "state/pipeline.h"
-#include "track/request.h"
 #include "wire/framer.h"
 
 enum { LONGEST_STATEMENT = 64 << 20, MOST_EXPECTED = 16384 };
@@ -42,6 +41,7 @@ typedef enum {
     PAUSE_FOR_ROOM,    /* until the queue is half empty */
     PAUSE_FOR_COPY,    /* until the server says whether a COPY starts, which decides what a Sync means */
     PAUSE_FOR_JOB,
+    PAUSE_FOR_TURN, /* until the next tick */
 } Pause;
 
 /* The extended-protocol messages since the last Sync. */
@@ -98,6 +98,7 @@ struct Session {
     bool needs_flush; /* the server may be sitting on replies */
     size_t copies_due;
     bool is_copying_in;
+    bool is_cancelled;       /* the message at the head is to fail */
     uint8_t failed_timeouts; /* attempts in a row to set lock_timeout */
     char status;             /* of the latest ReadyForQuery */
     EncodingName encoding;

@@ -2,6 +2,7 @@
 
 #include "engine/judge.h"
 #include "engine/transaction_events.h"
+#include "engine/turn_waits.h"
 #include "session/conversation.h"
 #include "session/from_client.h"
 #include "session/injected.h"
@@ -16,7 +17,7 @@ enum { SHORT_MESSAGE = 64 << 10, LONGEST_BIND_READ = 16 << 20, FARTHEST_LOOK_AHE
 /* Room for a name and 65,535 parameter types. */
 enum { LONGEST_PARSE_EXTRAS = 320 << 10 };
 
-static void pass_expecting(Session *session, const Message *message, Expected entry)
+static void expect_reply(Session *session, Expected entry)
 {
     session_expect(session, entry);
     if (entry.due == DUE_BIND || entry.due == DUE_RESULT)
@@ -24,18 +25,27 @@ static void pass_expecting(Session *session, const Message *message, Expected en
     else if (session->segment == SEGMENT_EMPTY)
         session->segment = SEGMENT_PARSED;
     session->needs_flush = true;
+}
+
+static void pass_expecting(Session *session, const Message *message, Expected entry)
+{
+    expect_reply(session, entry);
     session_pass(session, message);
 }
 
-static bool refuse_message(Session *session, const Message *message, const char *reason)
+static bool fail_message(Session *session, const Message *message, Execution *execution)
 {
-    Execution *execution = engine_refuse_excess(session->engine, reason);
     injected_send_prelude(session, execution, execution->decision.preludes);
     execution_release(session->engine, execution);
     session->segment = SEGMENT_BOUND;
     engine_unsettle(session->engine);
     framer_drop(&session->client, message);
     return true;
+}
+
+static bool refuse_message(Session *session, const Message *message, const char *reason)
+{
+    return fail_message(session, message, engine_refuse_excess(session->engine, reason));
 }
 
 /* The server would refuse it too, but what it makes of the messages that follow is not worth guessing. */
@@ -92,6 +102,8 @@ bool extended_parse(Session *session, Message *message)
     if (!has_room && name != UNNAMED)
         return refuse_message(session, message, TOO_MANY_PREPARED);
     const Script *script = statements_read(session, message, text);
+    if (script && session->is_cancelled)
+        return fail_message(session, message, engine_refuse_cancelled(session->engine));
     /* Parse locks tables too, so it can wait like any statement. */
     if (!script || !align_timeout(session, script->statements->shape->facts, 0, true))
         return false;
@@ -132,11 +144,12 @@ typedef struct {
     uint64_t portal;
     const Prepared *prepared;
     WireReader rest;
+    bool is_whole;
 } Bind;
 
 static Bind read_names(const Session *session, const Message *message)
 {
-    Bind bind = {.rest = wire_reader(message->body)};
+    Bind bind = {.rest = wire_reader(message->body), .is_whole = message->body.length == message->size};
     bind.portal = name_id(wire_read_string(&bind.rest));
     bind.prepared = names_find_statement(&session->names, name_id(wire_read_string(&bind.rest)));
     return bind;
@@ -180,6 +193,7 @@ static bool judge_bind(Session *session, Bind *bind, Execution **execution)
     StatementRequest request = {.statement = bind->prepared->statement,
                                 .parameters = BUFFER_ITEMS(parameters, Value),
                                 .parameter_count = BUFFER_COUNT(parameters, Value),
+                                .can_replace = bind->is_whole,
                                 .described_fields = bind->prepared->field_count,
                                 .sequel = session->progress.sequel};
     for (Need need = engine_lookup(session->engine) ? NEED_CATALOG : NEED_NOTHING;;) {
@@ -197,6 +211,23 @@ static bool judge_bind(Session *session, Bind *bind, Execution **execution)
     }
 }
 
+static void put_replaced_bind(Buffer *out, Text body, Buffer *parameters, const Replacement *replacements,
+                              Text result_formats)
+{
+    Value *values = BUFFER_ITEMS(parameters, Value);
+    uint16_t count = (uint16_t)BUFFER_COUNT(parameters, Value);
+    for (const Replacement *each = replacements; each; each = each->next)
+        values[each->parameter - 1] = (Value){.form = VALUE_TEXT, .bytes = each->text};
+    WireReader names = wire_reader(body);
+    size_t begun = wire_begin(out, 'B');
+    wire_put_string(out, wire_read_string(&names));
+    wire_put_string(out, wire_read_string(&names));
+    injected_put_parameters(out, values, count);
+    wire_put_u16(out, (uint16_t)(result_formats.length / 2));
+    buffer_append_text(out, result_formats);
+    wire_end(out, begun);
+}
+
 static void send_bind(Session *session, const Message *message, Bind *bind, Execution *execution)
 {
     const Statement *statement = bind->prepared->statement;
@@ -212,7 +243,14 @@ static void send_bind(Session *session, const Message *message, Bind *bind, Exec
     bool is_prepare = execution->facts->kind == STATEMENT_PREPARE;
     names_set_portal(&session->names, session->engine, bind->portal,
                      (Portal){execution, is_prepare ? statement_keep(statement) : NULL});
-    pass_expecting(session, message, (Expected){.due = DUE_BIND, .execution = execution, .name = bind->portal});
+    expect_reply(session, (Expected){.due = DUE_BIND, .execution = execution, .name = bind->portal});
+    if (!execution->decision.replacements || execution->decision.is_refused) {
+        session_pass(session, message);
+        return;
+    }
+    put_replaced_bind(to_server(session), message->body, &session->host->parameters, execution->decision.replacements,
+                      formats);
+    framer_drop(&session->client, message);
 }
 
 bool extended_bind(Session *session, Message *message)

@@ -35,17 +35,22 @@ static void put_parse(Buffer *out, Text name, Text sql, const Value *parameters,
     wire_end(out, begun);
 }
 
-static void put_bind_and_execute(Buffer *out, Text name, const Value *parameters, size_t count)
+void injected_put_parameters(Buffer *out, const Value *parameters, size_t count)
 {
-    size_t begun = wire_begin(out, 'B');
-    wire_put_string(out, NAME);
-    wire_put_string(out, name);
     wire_put_u16(out, (uint16_t)count);
     FOR_EACH (parameter, parameters, count)
         wire_put_u16(out, parameter->form == VALUE_BINARY);
     wire_put_u16(out, (uint16_t)count);
     FOR_EACH (parameter, parameters, count)
         wire_put_value(out, parameter->bytes);
+}
+
+static void put_bind_and_execute(Buffer *out, Text name, const Value *parameters, size_t count)
+{
+    size_t begun = wire_begin(out, 'B');
+    wire_put_string(out, NAME);
+    wire_put_string(out, name);
+    injected_put_parameters(out, parameters, count);
     wire_put_u16(out, 0);
     wire_end(out, begun);
 
@@ -127,6 +132,8 @@ void injected_send_query(Session *session, const char *sql, Expected result, Pur
 bool injected_supply(Session *session, Need need, bool may_sync)
 {
     Engine *engine = session->engine;
+    if (need == NEED_TURN)
+        return session_pause(session, PAUSE_FOR_TURN);
     if (need == NEED_REPLIES || (need == NEED_SETTINGS && expected_count(&session->expected)))
         return session_pause(session, PAUSE_FOR_REPLIES);
     if (need == NEED_SETTINGS) {

@@ -9,7 +9,6 @@
 #include "engine/timeouts.h"
 #include "session/expected.h"
 #include "session/session.h"
-#include "track/request.h"
 
 void injected_send_prelude(Session *session, Execution *execution, Prelude *prelude);
 void injected_send_timeout(Session *session, const TimeoutChange *change);
@@ -19,5 +18,7 @@ bool injected_supply(Session *session, Need need, bool may_sync);
 void injected_send_statement(Session *session, Text sql, const Value *parameters, size_t count, Expected entry);
 void injected_send_sync(Session *session);
 void injected_check_rules(Session *session);
+/* Their formats and values, as a Bind has them. */
+void injected_put_parameters(Buffer *out, const Value *parameters, size_t count);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "engine/engine.h"
 #include "engine/transaction_events.h"
+#include "engine/turn_waits.h"
 #include "session/conversation.h"
 #include "session/from_client.h"
 #include "session/from_server.h"
@@ -26,6 +27,11 @@ void session_shared_free(SessionShared *shared)
     if (shared)
         engine_shared_free(shared->engines);
     free(shared);
+}
+
+const TurnCounts *session_turn_counts(const SessionShared *shared)
+{
+    return engine_turn_counts(shared->engines);
 }
 
 SessionHost *session_host_new(SessionShared *shared, const Rules *rules, FindingSink *sink)
@@ -76,7 +82,12 @@ static bool sets_lock_timeout(const char *options)
 
 Session *session_new(SessionHost *host, const SessionStart *start)
 {
-    EngineStart who = {.user = "", .application = "", .address = start->address, .client = start->client};
+    EngineStart who = {.user = "",
+                       .application = "",
+                       .address = start->address,
+                       .client = start->client,
+                       .wake = start->wake,
+                       .wake_context = start->wake_context};
     WireReader reader = wire_reader(start->startup);
     for (Text name = wire_read_string(&reader); name.length; name = wire_read_string(&reader)) {
         const char *value = wire_read_string(&reader).data;
@@ -211,6 +222,9 @@ static void advance(Session *session)
     uint64_t held = engine_take_lock_hold_time(session->engine);
     if (held)
         histogram_add(&session->host->counters.lock_hold_time, held);
+    uint64_t waited = engine_take_turn_wait_time(session->engine);
+    if (waited)
+        histogram_add(&session->host->counters.turn_wait_time, waited);
     account_for_buffers(session);
     end_if_client_left(session);
     withhold_early_results(session);
@@ -246,6 +260,32 @@ void session_tick(Session *session, SessionIo *io)
     if (begin_call(session, io) && engine_tick(session->engine, is_waiting_for_client(session), &error))
         session_end(session, &error);
     buffer_free(&error);
+    if (session->pause == PAUSE_FOR_TURN && !session->is_over) {
+        session->pause = PAUSE_FOR_NOTHING;
+        advance(session);
+    }
+}
+
+/* While an earlier message of the client's is with the server, that one is what the request is for. */
+static bool is_holding_back(const Session *session)
+{
+    for (size_t i = 0; i < expected_count(&session->expected) && !session->progress.is_split; i++) {
+        const Expected *entry = expected_at(&session->expected, i);
+        if (entry->purpose == FOR_CLIENT && entry->due == DUE_RESULT)
+            return false;
+    }
+    return session->pause != PAUSE_NONE;
+}
+
+void session_cancel(Session *session, SessionIo *io)
+{
+    session->is_cancelled |= is_holding_back(session);
+    session_tick(session, io);
+}
+
+TurnWait session_turn_wait(const Session *session)
+{
+    return engine_turn_wait(session->engine);
 }
 
 void session_client_gone(Session *session, SessionIo *io)
@@ -272,8 +312,14 @@ void session_server_gone(Session *session, SessionIo *io)
     session->needs_cancel = false;
 }
 
+static uint64_t sooner(uint64_t time, uint64_t other)
+{
+    return time && (!other || time < other) ? time : other;
+}
+
 SessionStatus session_status(const Session *session)
 {
+    uint64_t turn_deadline = session->pause == PAUSE_FOR_TURN ? session_turn_wait(session).ask_again_at : 0;
     bool is_waiting = is_waiting_for_client(session);
     return (SessionStatus){
         .is_over = session->is_over,
@@ -282,7 +328,7 @@ SessionStatus session_status(const Session *session)
         .is_idle =
             is_waiting && session->status == 'I' && session->segment == SEGMENT_EMPTY && !framer_held(&session->client),
         .has_job = session->progress.wants_job && !session->is_over,
-        .deadline = engine_deadline(session->engine, is_waiting),
+        .deadline = sooner(turn_deadline, engine_deadline(session->engine, is_waiting)),
     };
 }
 

@@ -9,6 +9,8 @@
 
 #include "audit/finding.h"
 #include "config/rules.h"
+#include "track/request.h"
+#include "turns/turn_table.h"
 #include "wire/outlet.h"
 
 #include <stdatomic.h>
@@ -24,6 +26,7 @@ typedef struct {
 
 SessionShared *session_shared_new(const SessionOptions *options);
 void session_shared_free(SessionShared *shared);
+const TurnCounts *session_turn_counts(const SessionShared *shared);
 
 /* Bucket i counts times up to 2^(i + 6) microseconds (64 us to about a minute); the last one counts the rest. */
 enum { HISTOGRAM_BUCKETS = 22, HISTOGRAM_FIRST_SHIFT = 6 };
@@ -37,7 +40,7 @@ typedef struct {
 typedef struct {
     _Atomic uint64_t statements, preludes, catalog_lookups;
     _Atomic uint64_t shape_hits, shape_misses, shape_evictions, shape_bytes;
-    Histogram statement_time, lock_hold_time;
+    Histogram statement_time, lock_hold_time, turn_wait_time;
 } SessionCounters;
 
 /* It takes its own reference to the rules, and borrows `shared` and `sink`. Free its sessions first. */
@@ -51,6 +54,9 @@ typedef struct {
     Text startup;        /* the name and value strings of the StartupMessage, after its version word */
     const char *address; /* as in ClientIdentity */
     const char *client;  /* for the log: address and port */
+                         /* Called on any thread, with locks held: have session_tick() called soon. May be NULL. */
+    void (*wake)(void *context);
+    void *wake_context;
 } SessionStart;
 
 /* Copies what it needs. Its first input from the server is whatever follows AuthenticationOk. */
@@ -73,6 +79,8 @@ void session_tick(Session *session, SessionIo *io);
 /* The peer has gone. A client that is still there is told why, where the protocol allows. */
 void session_client_gone(Session *session, SessionIo *io);
 void session_server_gone(Session *session, SessionIo *io);
+/* A CancelRequest for it is on its way to the server, which cannot cancel what lockgate still holds back. */
+void session_cancel(Session *session, SessionIo *io);
 /* Ends it from outside with a FATAL error. */
 void session_terminate(Session *session, const char *sqlstate, const char *message, SessionIo *io);
 
@@ -90,6 +98,8 @@ typedef struct {
 } SessionStatus;
 
 SessionStatus session_status(const Session *session);
+/* `since` is 0 unless it is waiting for a turn. */
+TurnWait session_turn_wait(const Session *session);
 /* The body of the server's BackendKeyData; empty before it came. */
 Text session_cancel_key(const Session *session);
 

@@ -170,6 +170,19 @@ static const char *unwrapping_for(const Execution *execution)
     return is_commit && !execution->decision.is_refused ? "COMMIT" : NULL;
 }
 
+static void replace_literals(Piece *piece, size_t start, const Execution *execution)
+{
+    if (execution->decision.is_refused)
+        return;
+    for (const Replacement *each = execution->decision.replacements; each; each = each->next) {
+        copy_up_to(piece, start + each->offset, true);
+        buffer_append_text(to_server(piece->session), each->text);
+        piece->copied += each->length;
+        piece->characters += (long)each->text.length;
+        piece->shift += (long)each->text.length - (long)each->length;
+    }
+}
+
 static void add_statement(Piece *piece, const Statement *statement, Execution *execution, bool is_last)
 {
     Session *session = piece->session;
@@ -188,6 +201,7 @@ static void add_statement(Piece *piece, const Statement *statement, Execution *e
     session->progress.is_wrapped &= session->pipeline->predicted.status == TRANSACTION_IMPLICIT;
     entry.defers_tag = is_last && session->progress.is_wrapped;
     expect_in_piece(piece, entry);
+    replace_literals(piece, start, execution);
     if (execution->decision.postlude)
         splice_prelude(piece, start + statement->text.length, execution, execution->decision.postlude,
                        entry.defers_tag);
@@ -236,7 +250,7 @@ static bool send_rest(Piece *piece, const Message *message, const Script *script
 {
     Session *session = piece->session;
     session->progress.next = script->count;
-    if (session->progress.sent_bytes)
+    if (session->progress.sent_bytes || session->progress.is_wrapped)
         return send_part(piece, piece->text.length);
     if (piece->is_edited)
         end_piece(piece, piece->text.length, NULL);
@@ -283,7 +297,13 @@ static bool supply(Session *session, Need need)
     if (expected_count(&session->expected))
         return session_pause(session, PAUSE_FOR_REPLIES);
     bool may_sync = session->segment != SEGMENT_BOUND || session->pipeline->predicted.status == TRANSACTION_OPEN;
-    session->progress.is_split |= may_sync && need != NEED_REPLIES;
+    session->progress.is_split |= may_sync && need != NEED_REPLIES && need != NEED_TURN;
+    /* The lock that a merge takes ahead of its write has to last until that. */
+    if (need == NEED_ROWS && may_sync && session->pipeline->predicted.status == TRANSACTION_NONE &&
+        !session->progress.is_wrapped && engine_probe(session->engine)->decision.preludes->kind == PRELUDE_ANSWER) {
+        injected_send_query(session, "BEGIN", (Expected){.purpose = FOR_NOBODY}, FOR_NOBODY);
+        session->progress.is_wrapped = true;
+    }
     return injected_supply(session, need, may_sync);
 }
 
@@ -305,6 +325,7 @@ static Need judge_next(Piece *piece, const Script *script, bool is_blind, Execut
     size_t index = piece->session->progress.next;
     StatementRequest request = {.statement = &script->statements[index],
                                 .is_spliced = true,
+                                .can_replace = true,
                                 .sequel = index + 1 < script->count ? SEQUEL_MORE : SEQUEL_NONE,
                                 .accepts_old_answers = piece->count > 0,
                                 .is_blind = is_blind};

@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 #include "engine/judge.h"
 #include "engine/transaction_events.h"
+#include "engine/turn_waits.h"
 #include "session/conversation.h"
 
 #include <stdlib.h>
@@ -83,6 +84,8 @@ void statements_finish(Session *session)
     }
     free(session->progress.last_tag);
     session->progress = (Progress){0};
+    session->is_cancelled = false;
+    engine_leave_queue(session->engine);
     engine_drop_lookup(session->engine);
 }
 
@@ -105,6 +108,10 @@ static const char *find_excess(const Session *session, const Statement *statemen
 Need statements_judge(Session *session, StatementRequest request, Execution **execution)
 {
     const Facts *facts = request.statement->shape->facts;
+    if (session->is_cancelled) {
+        *execution = engine_refuse_cancelled(session->engine);
+        return NEED_NOTHING;
+    }
     const char *excess = find_excess(session, request.statement);
     const Prepared *executed =
         facts->kind == STATEMENT_EXECUTE ? names_find_statement(&session->names, name_of(facts)) : NULL;

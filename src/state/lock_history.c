@@ -120,7 +120,7 @@ void lock_history_score_reads(LockHistory *lock_history, ShapeStats *shape_stats
 {
     FOR_EACH_READ (read, lock_history) {
         read->outcome.open_for = now - read->time;
-        shape_stats_count_read(shape_stats, read->stats_id, read->is_guarded, &read->outcome);
+        shape_stats_count_read(shape_stats, read->stats_id, &read->outcome);
     }
 }
 

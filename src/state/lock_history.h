@@ -30,7 +30,6 @@ typedef struct {
     uint64_t stats_id, shape, table;
     uint64_t kind, row; /* kind 0: several rows */
     uint64_t time;
-    bool is_guarded;
     ReadOutcome outcome;
 } ScoredRead;
 

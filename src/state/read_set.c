@@ -195,19 +195,13 @@ static ReadSetRow *make_room(ReadSet *read_set, uint64_t table, uint64_t id, con
     return row;
 }
 
-static bool has_same_value(const Sighting *left, const Sighting *right)
-{
-    return left->form == right->form && left->length == right->length &&
-           !memcmp(left->bytes, right->bytes, left->length);
-}
-
 static Novelty novelty_of(const Sighting *old, const Sighting *new)
 {
     if (old->serial == new->serial)
         return (Novelty)old->novelty;
     if (old->form == SEEN_NO_VALUE)
         return NOVELTY_FIRST;
-    return old->novelty != NOVELTY_MISSED && has_same_value(old, new) ? NOVELTY_SAME : NOVELTY_CHANGED;
+    return old->novelty != NOVELTY_MISSED && sighting_has_same_value(old, new) ? NOVELTY_SAME : NOVELTY_CHANGED;
 }
 
 static void replace(ReadSet *read_set, uint64_t row, Sighting *old, Sighting new)
@@ -279,7 +273,7 @@ static bool stays_the_basis(const ReadSet *read_set, const Sighting *old, const 
 {
     return old->serial >= read_set->transaction_start && old->serial > read_set->rebased_at && old->is_selected &&
            sighting_has_value(old) && !old->is_superseded && !read_set_is_protected(read_set, old) &&
-           !(new->locked_at &&has_same_value(old, new));
+           !(new->locked_at &&sighting_has_same_value(old, new));
 }
 
 size_t read_set_store_unless_seen(ReadSet *read_set, uint64_t table, uint64_t row, const Sighting *sightings,

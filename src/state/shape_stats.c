@@ -10,6 +10,8 @@ enum {
     WINDOW = 64,
     FEWEST_TO_LET_GO = 16,
     FEWEST_SLOW = 2,
+    FEWEST_STALE = 3,
+    HIGHEST_FOLLOW_SCORE = 4,
     SLOW_MICROSECONDS = 2000000,
     /* A write with no read weighs as much as 16 with one. Three mark a shape, and 64 with reads clear it again. */
     BLIND_WEIGHT = 16,
@@ -23,19 +25,20 @@ enum {
 /* One word of the table. */
 typedef struct {
     uint32_t tag : 31;
-    uint32_t is_switched : 1; /* from how its reads start: locked if guarded, else not */
+    uint32_t locks_reads : 1;
     union {
         struct {
             uint8_t transactions, writes, stale_writes, slow;
         };
         struct {
-            uint8_t blind_score, has_had_read;
+            uint8_t blind_score, has_had_read, follow_score;
         };
         struct {
             uint16_t value;
             uint8_t basis;
-            uint8_t repeats : 2, has_other_bases : 1, has_other_values : 1;
+            uint8_t repeats : 2, has_other_bases : 1, has_other_values : 1, has_no_basis : 1;
         };
+        PathStats path;
         uint32_t failed_until; /* seconds */
     };
 } StatsEntry;
@@ -68,11 +71,24 @@ static void store(ShapeStats *shape_stats, size_t place, StatsEntry entry)
     atomic_store_explicit(&shape_stats->shapes[place], word, memory_order_relaxed);
 }
 
-bool shape_stats_locks_read(const ShapeStats *shape_stats, uint64_t shape, bool is_guarded)
+bool shape_stats_locks_read(const ShapeStats *shape_stats, uint64_t shape)
 {
     size_t place = 0;
-    bool is_switched = load(shape_stats, shape, &place).is_switched != 0U;
-    return is_guarded != is_switched;
+    return load(shape_stats, shape, &place).locks_reads != 0U;
+}
+
+PathStats shape_stats_path(const ShapeStats *shape_stats, uint64_t path)
+{
+    size_t place = 0;
+    return load(shape_stats, path, &place).path;
+}
+
+void shape_stats_set_path(ShapeStats *shape_stats, uint64_t path, PathStats stats)
+{
+    size_t place = 0;
+    StatsEntry entry = load(shape_stats, path, &place);
+    entry.path = stats;
+    store(shape_stats, place, entry);
 }
 
 static bool is_over_a_tenth(unsigned part, unsigned whole)
@@ -80,7 +96,7 @@ static bool is_over_a_tenth(unsigned part, unsigned whole)
     return part * 10 > whole;
 }
 
-void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, bool is_guarded, const ReadOutcome *outcome)
+void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, const ReadOutcome *outcome)
 {
     size_t place = 0;
     StatsEntry entry = load(shape_stats, shape, &place);
@@ -98,9 +114,9 @@ void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, bool is_gua
     bool is_slow = entry.slow >= FEWEST_SLOW && is_over_a_tenth(entry.slow, entry.transactions);
     bool seldom_writes = entry.transactions >= FEWEST_TO_LET_GO && entry.writes * 10 < entry.transactions;
     if (is_slow || seldom_writes)
-        entry.is_switched = is_guarded;
-    else if (is_over_a_tenth(entry.stale_writes, entry.transactions))
-        entry.is_switched = !is_guarded;
+        entry.locks_reads = false;
+    else if (entry.stale_writes >= FEWEST_STALE && is_over_a_tenth(entry.stale_writes, entry.transactions))
+        entry.locks_reads = true;
     store(shape_stats, place, entry);
 }
 
@@ -124,6 +140,22 @@ bool shape_stats_count_write(ShapeStats *shape_stats, uint64_t shape, bool had_r
         store(shape_stats, place, entry);
     }
     return entry.has_had_read;
+}
+
+void shape_stats_count_following(ShapeStats *shape_stats, uint64_t shape, bool follows_read)
+{
+    size_t place = 0;
+    StatsEntry entry = load(shape_stats, shape, &place);
+    if (entry.follow_score == (follows_read ? HIGHEST_FOLLOW_SCORE : 0))
+        return;
+    entry.follow_score = (uint8_t)(entry.follow_score + (follows_read ? 1 : -1));
+    store(shape_stats, place, entry);
+}
+
+bool shape_stats_follows_reads(const ShapeStats *shape_stats, uint64_t shape)
+{
+    size_t place = 0;
+    return load(shape_stats, shape, &place).follow_score > 0;
 }
 
 void shape_stats_note_writer(ShapeStats *shape_stats, uint64_t row, uint64_t session)
@@ -162,13 +194,20 @@ bool shape_stats_has_newer_read(const ShapeStats *shape_stats, uint64_t row, uin
            (int32_t)((last >> TIME_SHIFT) - (own >> TIME_SHIFT)) >= 0;
 }
 
+static bool is_other_basis(StatsEntry entry, WrittenValue written)
+{
+    return entry.basis && written.basis && entry.basis != (uint8_t)written.basis;
+}
+
 bool shape_stats_is_reset(const ShapeStats *shape_stats, uint64_t shape, WrittenValue written)
 {
     size_t place = 0;
     StatsEntry entry = load(shape_stats, shape, &place);
     if (!written.value || !entry.repeats || entry.has_other_values || entry.value != (uint16_t)written.value)
         return false;
-    bool has_other_bases = entry.has_other_bases || entry.basis != (uint8_t)written.basis;
+    /* On a pool, an earlier write may have had a read that was not found. */
+    bool has_other_bases =
+        entry.has_other_bases || is_other_basis(entry, written) || (entry.has_no_basis && !written.is_pooled);
     if (entry.repeats < FEWEST_RESETS)
         return written.is_zero && has_other_bases;
     return has_other_bases || (written.is_zero && written.basis == written.value);
@@ -180,12 +219,12 @@ void shape_stats_count_value(ShapeStats *shape_stats, uint64_t shape, WrittenVal
     StatsEntry entry = load(shape_stats, shape, &place);
     if (entry.has_other_values)
         return;
-    if (!entry.repeats) {
+    if (!entry.repeats)
         entry.value = (uint16_t)written.value;
-        entry.basis = (uint8_t)written.basis;
-    }
     entry.has_other_values = !written.value || entry.value != (uint16_t)written.value;
-    entry.has_other_bases |= entry.basis != (uint8_t)written.basis;
+    entry.has_other_bases |= is_other_basis(entry, written);
+    entry.has_no_basis |= !written.basis;
+    entry.basis = entry.basis ? entry.basis : (uint8_t)written.basis;
     entry.repeats = MIN(entry.repeats + 1U, FEWEST_RESETS) & 3U;
     store(shape_stats, place, entry);
 }

@@ -45,6 +45,12 @@ static inline bool sighting_has_value(const Sighting *sighting)
     return sighting->form != SEEN_NO_VALUE;
 }
 
+static inline bool sighting_has_same_value(const Sighting *left, const Sighting *right)
+{
+    return left->form == right->form && left->length == right->length &&
+           !memcmp(left->bytes, right->bytes, left->length);
+}
+
 /* Sets the form and bytes from a result field. */
 void sighting_set_value(Sighting *sighting, Value field);
 /* SHA-256 of the text, or of the binary form behind its length word. */

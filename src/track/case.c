@@ -115,3 +115,15 @@ bool case_prelude_fails(const Case *subject, const Target *target)
     return target->lacks_column || shape_stats_has_failed(&engine->host->shared->shape_stats,
                                                           failure_key(engine, subject->execution, target), engine->now);
 }
+
+Need case_probe(Case *subject, Prelude *prelude)
+{
+    Engine *engine = subject->engine;
+    Decision *decision = &subject->execution->decision;
+    decision->preludes = prelude;
+    decision->notes = NULL;
+    decision->probe = engine->probe;
+    engine->probe = execution_retain(subject->execution);
+    engine->pipeline.serial++;
+    return NEED_ROWS;
+}

@@ -44,6 +44,8 @@ bool case_is_adding(const Case *subject, const Column *column);
 bool case_may_lock(const Case *subject, const Target *target);
 /* Whether a prelude of this statement on this table is bound to fail: one has of late, and not for a conflict. */
 bool case_prelude_fails(const Case *subject, const Target *target);
+/* Ends this attempt at a verdict. The next finds the results of this one prelude under `engine->probe`. */
+MUST_CHECK Need case_probe(Case *subject, Prelude *prelude);
 /* For case_prelude_fails(). */
 uint64_t failure_key(const Engine *engine, const Execution *execution, const Target *target);
 PlanContext case_plan_context(const Case *subject);

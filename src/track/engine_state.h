@@ -10,6 +10,11 @@
 #include "state/recent_tags.h"
 #include "state/wait_graph.h"
 #include "track/prelude_cache.h"
+#include "track/request.h"
+#include "turns/open_checks.h"
+#include "turns/past_checks.h"
+#include "turns/shared_reads.h"
+#include "turns/turn_table.h"
 
 enum { DATABASE_SLOTS = 256, LOGIN_SLOTS = 64 };
 
@@ -19,6 +24,11 @@ typedef enum { STYLE_OF_TEXT, STYLE_OF_NUMBERS, STYLE_OF_OTHERS, STYLE_COUNT } S
 /* One per process; safe on any thread. */
 struct EngineShared {
     ShapeStats shape_stats;
+    TurnTable turn_tables[DATABASE_SLOTS];
+    TurnCounts turn_counts;
+    SharedChecks checks;
+    SharedReads reads;
+    RequestChecks request_checks[REQUEST_CHECK_LISTS];
     RecentCommits recent_commits; /* of observed writes */
     WaitGraph wait_graph[DATABASE_SLOTS];
     _Atomic uint64_t sessions;
@@ -68,7 +78,8 @@ typedef struct {
     char *user, *database, *application, *address, *peer, *schema;
     uint64_t login_id;    /* a hash of user and database */
     uint64_t identity_id; /* and of the application */
-    uint64_t encoding_id;
+    uint64_t client_id;   /* and of the address, as at login: the connections that share it may be one pool */
+    uint64_t database_id, encoding_id;
     size_t database_slot;
     Dialect dialect;
     uint32_t backend_pid;
@@ -93,6 +104,7 @@ typedef struct {
     bool has_reported_duration;
     bool has_restyled; /* it changed how values are written as text, which its end may undo */
     bool has_asked_xid;
+    bool has_own_lock;
 } TransactionState;
 
 /* What names mean on this connection. */
@@ -104,6 +116,17 @@ typedef struct {
     CatalogLookup *lookup;   /* owned: under way */
     CatalogView lookup_view;
 } CatalogContext;
+
+/* The connection's checks, and the turns that they take. */
+typedef struct {
+    TurnTaker taker;
+    bool may_hold; /* false: the taker surely has no turn */
+    TurnWait wait;
+    uint64_t waited; /* microseconds, until someone takes them */
+    OwnChecks own_checks;
+    OpenChecks open_checks;
+    size_t value_locks; /* that this transaction has taken */
+} TurnState;
 
 struct Engine {
     EngineHost *host;
@@ -118,6 +141,7 @@ struct Engine {
     TransactionState transaction;
     CatalogContext catalog;
     ReadSet read_set;
+    TurnState turns;
     RecentTags recent_tags;
     PreludeCache prelude_cache;
     uint64_t restyled_at[STYLE_COUNT]; /* the text of values seen before this may have been written another way */
@@ -142,6 +166,22 @@ static inline bool engine_awaits(const Engine *engine, uint64_t serial)
 static inline bool engine_awaits_boundary(const Engine *engine)
 {
     return engine_awaits(engine, engine->pipeline.boundary_at);
+}
+
+static inline TurnTable *engine_turn_table(const Engine *engine)
+{
+    return &engine->host->shared->turn_tables[engine->client.database_slot];
+}
+
+static inline uint64_t engine_turn_key(const Engine *engine, uint64_t row)
+{
+    return row ^ engine->client.database_id;
+}
+
+/* Whether the client has taken a lock of its own in this transaction. */
+static inline bool engine_has_own_lock(const Engine *engine)
+{
+    return engine->transaction.has_own_lock;
 }
 
 static inline WaitGraph *engine_wait_graph(const Engine *engine)

@@ -34,6 +34,14 @@ typedef struct {
     size_t field;
 } AddedColumn;
 
+/* One key under which a read may be a check. */
+typedef struct {
+    const struct TurnKey *key;
+    Rows values;
+    uint64_t path; /* turns/code_path.h */
+    bool takes_turn;
+} CheckKey;
+
 /* One Target in this execution. */
 typedef struct {
     const Target *target;
@@ -55,12 +63,18 @@ typedef struct {
     bool is_tallied;                         /* its preludes count the rows that they clear */
     WrittenValue *overwrites; /* for each of the target's changes: set if it is a watched overwrite of one row */
     const Column *counted;    /* overwritten and watched, so that it counts for pool detection */
-    bool had_read, may_rest_elsewhere;
+    bool had_read, may_rest_elsewhere, follows_shared_read;
+
+    CheckKey *check_keys;
+    size_t check_key_count;
+    bool is_check; /* acts have been seen to follow it */
 
     const int *fields;
     AddedColumn *added;
     size_t added_count;
-    uint64_t first_shown;  /* the id of the first row of the result */
+    uint64_t first_shown;   /* the id of the first row of the result */
+    uint64_t shown_primary; /* the id of the latest, by its primary key */
+    size_t shared_rows;
     bool has_unnamed_rows; /* the result showed a row without a key */
     const Value *pinned;   /* for each of the target's pinned columns: its value, if all the rows share one */
 
@@ -81,7 +95,7 @@ typedef struct {
 /* What one rule found. Its text is written only if someone is going to read it. */
 struct Verdict {
     Verdict *next;
-    Rule rule;
+    Rule rule; /* RULE_COUNT: it is no finding, and its error is just `sqlstate` and `text` */
     Action action;
     const char *sqlstate;
     void (*word)(const Verdict *verdict, Wording *wording);
@@ -104,10 +118,12 @@ struct Verdict {
 /* In the order they are sent. */
 typedef enum {
     PRELUDE_REFUSE,
-    PRELUDE_LOCK, /* gives the keys of the rows that it locked */
+    PRELUDE_VALUE_LOCKS, /* of serialize_by */
+    PRELUDE_LOCK,        /* gives the keys of the rows that it locked */
     PRELUDE_SORT,
     PRELUDE_NEW_KEYS, /* orders the keys that an upsert will insert */
     PRELUDE_LIST,     /* gives the rows that the statement is about to meet */
+    PRELUDE_ANSWER,   /* its rows are kept */
     PRELUDE_XID,      /* gives a bound on the xmin of what triggers and functions are about to write */
     PRELUDE_VERIFY,   /* fails with a marker that names one of its checks */
     PRELUDE_COMPARE,  /* gives that marker as a row instead, and locks nothing */
@@ -142,6 +158,12 @@ typedef struct {
     Verdict verdict; /* if it fails */
 } ValueCheck;
 
+typedef struct AnswerRow {
+    struct AnswerRow *next;
+    const Text *fields;
+    size_t count;
+} AnswerRow;
+
 typedef struct Prelude {
     struct Prelude *next;
     PreludeKind kind;
@@ -154,10 +176,21 @@ typedef struct Prelude {
     bool copies_filter; /* an error in it may be the client's own */
     const ValueCheck *checks;
     size_t check_count;
-    size_t rows; /* that it has given */
+    size_t rows;       /* that it has given */
+    AnswerRow *answer; /* the last first */
     bool has_differed;
     Verdict verdict; /* if it goes through and this has a target; for a refusal, the refusal */
 } Prelude;
+
+/* A constant of the client's that the server gets another value for. */
+typedef struct Replacement {
+    struct Replacement *next; /* further on in the text */
+    uint32_t parameter;       /* 0: it is the literal at this place in the statement's text */
+    size_t offset, length;
+    Text text;
+    uint64_t key; /* under which `given`, the client's own value, is remembered */
+    Sighting given;
+} Replacement;
 
 /* What the checks made of the statement. */
 typedef struct {
@@ -165,6 +198,7 @@ typedef struct {
     size_t request_count;
     bool is_unlisted; /* its locks were not put on record when it was sent */
     Prelude *preludes;
+    Replacement *replacements;
     bool is_refused;
     uint32_t bound;          /* the lock_timeout of this one statement; 0: the session's */
     const Verdict *deadlock; /* what running into that bound means */
@@ -194,7 +228,10 @@ struct Execution {
     const Facts *facts;
     Plan *plan; /* NULL if it names no table */
     Text tags;
-    const char *reason; /* given with its `allow`; may be NULL */
+    const char *reason;           /* given with its `allow`; may be NULL */
+    uint64_t request;             /* origin.h */
+    bool is_in_block;             /* a read inside BEGIN */
+    struct OpenCheck *open_check; /* of serialize_by, until its result is in */
     TableUse *uses;
     size_t use_count;
     SettingUpdate *settings;

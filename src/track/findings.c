@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "config/unmatched.h"
 #include "track/engine_state.h"
+#include "track/origin.h"
 #include "track/way_out.h"
 #include "wire/message.h"
 
@@ -18,18 +19,6 @@ static void wording_free(Wording *wording)
     buffer_free(&wording->message);
     buffer_free(&wording->detail);
     buffer_free(&wording->hint);
-}
-
-/* The same statement from two places in the application is two findings, but a trace id makes no new place. */
-static uint64_t hash_place(uint64_t seed, Text tags)
-{
-    Buffer value = {0};
-    while (tags.length && tags_next(&tags, &value)) {
-        seed = hash_text(seed, buffer_text(&value));
-        value.length = 0;
-    }
-    buffer_free(&value);
-    return seed;
 }
 
 /* Two users' writes, or two reasons for one, are never counted as repeats of each other. */
@@ -59,7 +48,7 @@ static uint64_t fold_key(const Engine *engine, const Execution *execution, const
     uint64_t key = XXH3_64bits(parts, sizeof parts);
     if (execution && !is_edge && (engine->rules->audit_tags || execution->reason))
         key = hash_audited(key, engine, execution);
-    return (execution && !is_edge ? hash_place(key, execution->tags) : key) | 1U;
+    return (execution && !is_edge ? origin_place(key, execution->tags) : key) | 1U;
 }
 
 static const char *related_text(const Engine *engine, const Verdict *verdict)
@@ -157,6 +146,10 @@ void engine_report(Engine *engine, const Execution *execution, const Verdict *ve
 void engine_refuse(Engine *engine, const Execution *execution, const Verdict *verdict, const Prelude *prelude,
                    bool is_fatal, Buffer *error)
 {
+    if (verdict->rule == RULE_COUNT) {
+        wire_put_error(error, &(WireError){.sqlstate = verdict->sqlstate, .message = verdict->text});
+        return;
+    }
     Wording wording = {0};
     Verdict full = worded(engine, verdict, &wording);
     record(engine, 0, execution, &full, prelude, &wording);

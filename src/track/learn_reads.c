@@ -4,12 +4,13 @@
 #include "track/learn_fields.h"
 #include "track/learn_locks.h"
 #include "track/learn_writes.h"
+#include "track/sharing.h"
 #include "wire/message.h"
 
 #include <sys/param.h>
 
 /* One result may take this much of the read set, so that a report does not push out all that was read before it. */
-enum { SHARE_OF_ONE_RESULT = READ_SET_BUDGET / 2, LOCK_COST = 64 };
+enum { SHARE_OF_ONE_RESULT = READ_SET_BUDGET / 2, LOCK_COST = 64, MOST_SHARED_ROWS = 64 };
 
 /* The values that all the rows share. */
 static const Value *find_pinned(Execution *execution, const Rows *rows, size_t width)
@@ -199,6 +200,7 @@ static void learn_row(Engine *engine, Execution *execution, TableUse *use, const
         if (form != VALUE_TEXT)
             continue;
         ids[id_count++] = found.id;
+        use->shown_primary = key->is_primary ? found.id : use->shown_primary;
         if (target->row_lock)
             learn_locked_row(engine, execution, use, key, &found, use->row_lock);
         else if (target->access->inserts)
@@ -213,6 +215,10 @@ static void learn_row(Engine *engine, Execution *execution, TableUse *use, const
     execution->result.remembered += LOCK_COST;
     FOR_EACH (id, ids, id_count)
         execution->result.remembered += store(engine, target, *id, shown);
+    if (use->shared_rows++ < MOST_SHARED_ROWS && BUFFER_COUNT(shown.sightings, Sighting) >= target->seen_count) {
+        FOR_EACH (id, ids, id_count)
+            sharing_add_row(engine, execution, use, *id, BUFFER_ITEMS(shown.sightings, Sighting));
+    }
     if (!use->first_shown && !target->table_lock && engine->pipeline.confirmed.status != TRANSACTION_OPEN) {
         FOR_EACH (sighting, BUFFER_ITEMS(shown.sightings, Sighting), BUFFER_COUNT(shown.sightings, Sighting))
             shape_stats_note_reader(&engine->host->shared->shape_stats, stats_key_of_row(engine, ids[0]),
@@ -382,8 +388,7 @@ static void score_read(Engine *engine, const Execution *execution, const TableUs
                                         .table = target->id,
                                         .kind = use->rows.count == 1 ? target->lookup.kind : 0,
                                         .row = use->rows.items->id,
-                                        .time = engine->now,
-                                        .is_guarded = target->reads_guarded});
+                                        .time = engine->now});
 }
 
 void learn_reads(Engine *engine, Execution *execution, int64_t rows)

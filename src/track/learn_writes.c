@@ -4,6 +4,7 @@
 #include "plan/target.h"
 #include "track/engine_state.h"
 #include "track/findings.h"
+#include "track/sharing.h"
 
 static Sighting own_sighting(const Engine *engine, const Execution *execution, uint64_t column)
 {
@@ -99,6 +100,7 @@ static void learn_changed_row(Engine *engine, const Execution *execution, const 
                 set_written(engine, &sighting, change->column, value.value);
         }
         BUFFER_PUSH(sightings, sighting);
+        sharing_note_write(engine, execution, id, change, &sighting);
     }
     if (target->policy.has_guard)
         read_set_supersede(&engine->read_set, id);
@@ -136,6 +138,8 @@ static void count_for_pools(Engine *engine, const Execution *execution, const Ta
     uint64_t row = use->rows.items->id;
     bool has_saved = shape_stats_is_last_writer(shape_stats, stats_key_of_row(engine, row), engine->session);
     note_writer(engine, row);
+    shape_stats_count_following(shape_stats, stats_key(execution, engine->client.identity_id),
+                                use->had_read || use->follows_shared_read);
     if (use->had_read ? use->may_rest_elsewhere && !has_saved : has_saved)
         return;
     /* Whoever reviews the log must learn that this write does not always follow its read. */

@@ -15,6 +15,7 @@ typedef struct {
     size_t described_fields;   /* of its result, if the server has said; else 0 */
     bool is_spliced;           /* preludes go into the text, so they can have no parameters */
     Sequel sequel;             /* whether more follows before the Sync, or the end of the Query */
+    bool can_replace;          /* the sender can put other values in the place of its constants */
     bool has_looked_up;        /* it is being asked again after a lookup */
     bool accepts_old_answers;  /* a lookup would cost more than a round trip */
     bool is_blind;             /* its need cannot be met: treat it as unreadable */
@@ -28,6 +29,13 @@ typedef enum {
     NEED_CATALOG,  /* run engine_lookup(), then call engine_finish_lookup() */
     NEED_ROWS,     /* run the preludes of engine_probe() */
     NEED_SEQUEL,
+    NEED_TURN, /* see engine_turn_wait() */
 } Need;
+
+typedef struct {
+    uint64_t since, ask_again_at;
+    uint64_t holder; /* the session that is in the way */
+    uint64_t serial;
+} TurnWait;
 
 #endif

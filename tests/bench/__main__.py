@@ -17,13 +17,14 @@ import rows_contention
 import rows_memory
 import rows_queries
 import rows_scaling
+import rows_turns
 import rows_workers
 from bench import Bench, Row
 from processes import Failure
 from report import HEADER, describe_machine
 from servers import postgres
 
-GROUPS = (rows_queries, rows_bulk, rows_contention, rows_memory, rows_workers, rows_scaling, rows_audit)
+GROUPS = (rows_queries, rows_bulk, rows_contention, rows_turns, rows_memory, rows_workers, rows_scaling, rows_audit)
 ROWS: dict[str, Row] = {name: row for group in GROUPS for name, row in group.ROWS.items()}
 
 

@@ -47,9 +47,7 @@ static void ten_buyers_oversell_directly_and_buy_five_pairs_through_lockgate(voi
     const char *printed = run_ok("%s demo --database %s", lockgate_program(), server.url);
     assert_only_direct_buyers_oversell(printed);
     assert_int_equal(figures(printed, "In a transaction", "40001").gated, 0);
-    assert_contains(printed, "unlocked_read, locked: 10\n");
-    int retries = figures(printed, "Outside a transaction", "40001").gated;
-    assert_contains(printed, formatted("stale_write, refused: %d\n", retries));
+    assert_contains(printed, "unlocked_read, delayed: ");
     assert_string_equal(demo_schemas(), "0");
 }
 

@@ -246,6 +246,8 @@ static const char *close_the_catalog(const ErrorCase *self)
 }
 
 static const ErrorCase CASES[] = {
+    {"stale_check", "40001", send_statements, "tables: {items: {serialize_by: table}}",
+     .first = "SELECT sum(qty) FROM items", .meanwhile = DEBIT("items"), .last = "INSERT INTO items VALUES (3, 0, 0)"},
     {"stale_write", "40001", send_statements, .first = READ, .meanwhile = DEBIT("items"), .last = OVERWRITE},
     {"lock_order", "40P01", send_statements, "lock_order: {tables: [wallets, items], wait: 5ms}",
      .first = "BEGIN; " DEBIT("items"), .meanwhile = "BEGIN; " DEBIT("wallets"), .last = DEBIT("wallets")},
@@ -286,6 +288,8 @@ static const ErrorCase CASES[] = {
 
     {"audit_unavailable", "58030", write_while_the_log_fails, GUARD, .flags = "--require-audit"},
 
+    {"unlocked_check", NULL, send_statements, .first = "SELECT count(*) FROM items WHERE rev = 7",
+     .last = "INSERT INTO items VALUES (3, 0, 7)"},
     {"unlocked_read", NULL, send_statements, GUARD "strategy: pessimistic", .last = "BEGIN; " READ "; COMMIT"},
     {"version_conflict", NULL, send_statements, "tables: {items: {guard: [qty], version: rev}}",
      .last = "UPDATE items SET qty = 8, rev = 6 WHERE id = 1 AND rev = 5"},

@@ -42,12 +42,12 @@ static const char *verdicts(const char *script)
     return list;
 }
 
-static void a_keyed_read_is_locked_and_covers_its_own_row_only(void **state)
+static void a_keyed_read_takes_its_turn_and_covers_its_own_row_only(void **state)
 {
     assert_string_equal(
         verdicts("BEGIN; SELECT stock FROM products WHERE id = 1; UPDATE products SET stock = 8 WHERE id = 1;"
                  "UPDATE products SET stock = 8 WHERE id = 2; COMMIT"),
-        "pass lock pass refuse pass");
+        "pass pass verify refuse pass");
 }
 
 static void a_read_without_a_key_is_verified_for_the_rows_that_it_returns(void **state)
@@ -117,7 +117,7 @@ static void wrong_input_gets_the_right_status(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_keyed_read_is_locked_and_covers_its_own_row_only),
+        cmocka_unit_test(a_keyed_read_takes_its_turn_and_covers_its_own_row_only),
         cmocka_unit_test(a_read_without_a_key_is_verified_for_the_rows_that_it_returns),
         cmocka_unit_test(parameters_prepared_statements_and_the_search_path_are_followed),
         cmocka_unit_test(each_statement_gets_its_line_reason_and_prelude),

@@ -65,8 +65,6 @@ static void a_pool_is_found_out_within_five_refusals(void **state)
         for (size_t rows = 0; rows < COUNT_OF(ROWS); rows++)
             assert_in_range(count_refusals_of_pool(SIZES[size], ROWS[rows], 200), 0, 5);
     }
-    assert_contains(record_field(lockgate_wait_for_record(&proxy, "stale_write", "observed"), "detail"),
-                    "guard the column");
 }
 
 static const char *race(void)
@@ -110,22 +108,24 @@ static void read_until_locking_is(bool is_wanted, bool is_contended)
     db_run(first, "ROLLBACK");
 }
 
-static void auto_locks_a_contended_read_and_lets_go_of_one_that_never_writes(void **state)
+static void with_no_rule_a_read_is_never_locked(void **state)
 {
     start(NULL);
+    for (int i = 0; i < 10; i++) {
+        assert_false(read_takes_a_lock());
+        db_run(direct, "UPDATE items SET qty = qty + 1 WHERE id = 1");
+        assert_sqlstate(first, "UPDATE items SET qty = 5 WHERE id = 1", "40001");
+        db_run(first, "ROLLBACK");
+    }
+}
+
+static void auto_locks_a_guarded_read_while_conflicts_go_on(void **state)
+{
+    start(GUARDED);
     assert_false(read_takes_a_lock());
     db_run(first, "ROLLBACK");
     read_until_locking_is(true, true);
     read_until_locking_is(false, false);
-}
-
-static void auto_starts_a_guarded_read_locked_and_still_verifies_after_letting_go(void **state)
-{
-    start(GUARDED);
-    assert_true(read_takes_a_lock());
-    db_run(first, "ROLLBACK");
-    read_until_locking_is(false, false);
-    read_until_locking_is(true, true);
 }
 
 static void pessimistic_never_lets_go(void **state)
@@ -268,8 +268,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(a_pool_is_found_out_within_five_refusals, stop),
         cmocka_unit_test_teardown(saving_twice_and_repeating_a_refused_write_are_no_sign_of_a_pool, stop),
-        cmocka_unit_test_teardown(auto_locks_a_contended_read_and_lets_go_of_one_that_never_writes, stop),
-        cmocka_unit_test_teardown(auto_starts_a_guarded_read_locked_and_still_verifies_after_letting_go, stop),
+        cmocka_unit_test_teardown(with_no_rule_a_read_is_never_locked, stop),
+        cmocka_unit_test_teardown(auto_locks_a_guarded_read_while_conflicts_go_on, stop),
         cmocka_unit_test_teardown(pessimistic_never_lets_go, stop),
         cmocka_unit_test_teardown(errors_name_the_rule_the_place_and_the_cure, stop),
         cmocka_unit_test_teardown(a_version_check_that_the_rules_do_not_know_is_pointed_out, stop),

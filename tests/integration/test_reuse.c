@@ -28,7 +28,8 @@ static int start_afresh(void **state)
     is_extended = *state != NULL;
     db_run(admin, "DROP TABLE IF EXISTS shelf; CREATE TABLE shelf (code text PRIMARY KEY, stock int, price numeric);"
                   "INSERT INTO shelf VALUES ('o''x$a', 0, 1.5)");
-    proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = "tables: {shelf: {guard: stock}}"});
+    proxy = lockgate_start((LockgateOptions){.upstream_port = server.port,
+                                             .rules = "tables: {shelf: {guard: stock, strategy: pessimistic}}"});
     db = db_connect(proxy.port);
     return 0;
 }

@@ -34,7 +34,8 @@ Rig rig_open(const Rules *rules)
     static FindingSink sink = {is_repeat, record, is_failing};
     Rig rig = {.shared = session_shared_new(&(SessionOptions){0}), .io.now = 1};
     rig.host = session_host_new(rig.shared, rules, &sink);
-    rig.session = session_new(rig.host, &(SessionStart){{STARTUP, sizeof STARTUP}, "127.0.0.1", "127.0.0.1:1"});
+    rig.session =
+        session_new(rig.host, &(SessionStart){{STARTUP, sizeof STARTUP}, "127.0.0.1", "127.0.0.1:1", .wake = NULL});
     return rig;
 }
 

@@ -39,7 +39,7 @@ static void a_file_with_no_keys_gives_the_defaults(void **state)
     FOR_EACH (file, files, COUNT_OF(files)) {
         const Rules *rules = parsed(*file);
         static const ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT,
-                                              .timeouts = {30000, 0, 0, 60000}};
+                                              .timeouts = {30000, 0, 0, 60000, 1000}};
         assert_memory_equal(&rules->defaults, &expected, sizeof expected);
         assert_memory_equal(&rules_default()->defaults, &expected, sizeof expected);
         assert_int_equal(rules->strategy, STRATEGY_AUTO);
@@ -62,15 +62,16 @@ static void the_digest_is_the_sha256_of_the_file(void **state)
 
 static void every_key_reaches_its_field(void **state)
 {
-    const Rules *rules = parsed("mode: observe\nwatch: none\nread_window: off\noutside_transaction: verify\n"
-                                "strategy: optimistic\n"
-                                "timeouts: {lock: 1s, lock_max: 2s, transaction: 3s, idle_in_transaction: 4s}\n"
-                                "lock_order: {tables: [b, s.a], on_violation: warn, wait: 20ms}\n"
-                                "tables:\n"
-                                "  s.a: {guard: [x, y], version: v, strategy: pessimistic, nowait: true}\n"
-                                "  c: {append_only: true}\n");
+    const Rules *rules =
+        parsed("mode: observe\nwatch: none\nread_window: off\noutside_transaction: verify\n"
+               "strategy: optimistic\n"
+               "timeouts: {lock: 1s, lock_max: 2s, transaction: 3s, idle_in_transaction: 4s, turn: 5s}\n"
+               "lock_order: {tables: [b, s.a], on_violation: warn, wait: 20ms}\n"
+               "tables:\n"
+               "  s.a: {guard: [x, y], version: v, strategy: pessimistic, nowait: true}\n"
+               "  c: {append_only: true}\n");
     static const ClientPolicy expected = {MODE_OBSERVE, WATCH_NONE, 0, OUTSIDE_VERIFY,
-                                          .timeouts = {1000, 2000, 3000, 4000}};
+                                          .timeouts = {1000, 2000, 3000, 4000, 5000}};
     assert_memory_equal(&rules->defaults, &expected, sizeof expected);
     assert_int_equal(rules->strategy, STRATEGY_OPTIMISTIC);
     assert_int_equal(rules->on_violation, ON_VIOLATION_WARN);

@@ -55,12 +55,19 @@ static void assert_gives_the_defaults(const char *yaml)
 
 static void assert_documented(const RulesKey *key, const char *path, const char *page)
 {
-    static const char *const kinds[] = {[VALUE_CHOICE] = "",           [VALUE_SWITCH] = "switch",
-                                        [VALUE_DURATION] = "duration", [VALUE_COLUMN] = "column",
-                                        [VALUE_GUARD] = "columns",     [VALUE_COLUMNS] = "columns",
-                                        [VALUE_NUMBER] = "number",     [VALUE_PROSE] = "text",
-                                        [VALUE_TAGS] = "tags",         [VALUE_FINGERPRINT] = "16 hex digits",
-                                        [VALUE_PATTERNS] = "patterns", [VALUE_NETWORKS] = "addresses",
+    static const char *const kinds[] = {[VALUE_CHOICE] = "",
+                                        [VALUE_SWITCH] = "switch",
+                                        [VALUE_DURATION] = "duration",
+                                        [VALUE_SERIALIZE_BY] = "up to 3 columns, or `table`",
+                                        [VALUE_COLUMN] = "column",
+                                        [VALUE_GUARD] = "columns",
+                                        [VALUE_COLUMNS] = "columns",
+                                        [VALUE_NUMBER] = "number",
+                                        [VALUE_PROSE] = "text",
+                                        [VALUE_TAGS] = "tags",
+                                        [VALUE_FINGERPRINT] = "16 hex digits",
+                                        [VALUE_PATTERNS] = "patterns",
+                                        [VALUE_NETWORKS] = "addresses",
                                         [VALUE_ORDER] = "tables"};
     if (!path) {
         assert_contains(between(page, "An entry may set", "."), formatted("`%s`", key->name));

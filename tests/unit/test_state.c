@@ -238,14 +238,18 @@ static void only_the_request_that_closes_a_cycle_is_stopped(void **state)
     wait_graph_free(&wait_graph);
 }
 
-static void a_read_that_stays_open_for_seconds_is_let_go(void **state)
+static void a_read_is_locked_after_three_conflicts_until_it_stays_open_for_seconds(void **state)
 {
-    ShapeStats *shape_stats = ALLOC(ShapeStats);
-    shape_stats_count_read(shape_stats, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
-    assert_true(shape_stats_locks_read(shape_stats, KEY, true));
-    shape_stats_count_read(shape_stats, KEY, true, &(ReadOutcome){.wrote_row = true, .open_for = 5000000});
-    assert_false(shape_stats_locks_read(shape_stats, KEY, true));
-    free(shape_stats);
+    static ShapeStats stats;
+    for (int i = 0; i < 3; i++) {
+        assert_false(shape_stats_locks_read(&stats, 7));
+        shape_stats_count_read(&stats, 7, &(ReadOutcome){.wrote_stale = true});
+    }
+    const ReadOutcome slow = {.wrote_row = true, .open_for = 3000000};
+    shape_stats_count_read(&stats, 7, &slow);
+    assert_true(shape_stats_locks_read(&stats, 7));
+    shape_stats_count_read(&stats, 7, &slow);
+    assert_false(shape_stats_locks_read(&stats, 7));
 }
 
 static void a_rare_write_with_no_read_does_not_mark_a_pool(void **state)
@@ -291,7 +295,7 @@ int main(void)
         cmocka_unit_test(only_a_conflicting_strengthening_is_an_upgrade),
         cmocka_unit_test(a_rollback_frees_just_the_modes_taken_since),
         cmocka_unit_test(only_the_request_that_closes_a_cycle_is_stopped),
-        cmocka_unit_test(a_read_that_stays_open_for_seconds_is_let_go),
+        cmocka_unit_test(a_read_is_locked_after_three_conflicts_until_it_stays_open_for_seconds),
         cmocka_unit_test(a_rare_write_with_no_read_does_not_mark_a_pool),
         cmocka_unit_test(settings_last_as_long_as_on_the_server),
     };

@@ -1,0 +1,66 @@
+#include "turns/code_path.h"
+
+#include <sys/param.h>
+
+/* The waste of a path grows by the length of the queue behind each idle turn, and an act pays some of it off. So a page
+ * with a long queue lets go at once, a check with a long queue stays if one turn in nine leads to an act, and one with
+ * a short queue stays even if it nearly always says no. */
+enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 24 };
+
+enum { GAP_UNIT = 128, GAPS_OF_PATIENCE = 3, SHORTEST_PATIENCE = 15000, FEWEST_KEPT = 3 };
+
+bool code_path_takes_turns(PathStats path, bool is_ruled)
+{
+    return (is_ruled || path.has_acts) && !path.has_let_go;
+}
+
+uint64_t code_path_patience(PathStats path, uint64_t limit)
+{
+    if (!path.has_acts)
+        return limit / 2;
+    return MIN(SHORTEST_PATIENCE + (uint64_t)path.gap * GAP_UNIT * GAPS_OF_PATIENCE, limit);
+}
+
+uint64_t code_path_slow_gap(PathStats path, uint64_t limit)
+{
+    uint64_t gap = (uint64_t)path.gap * GAP_UNIT;
+    return gap > limit / 4 ? gap : 0;
+}
+
+bool code_path_keeps_connection(PathStats path)
+{
+    return path.kept_acts == FEWEST_KEPT && !path.is_pooled;
+}
+
+void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
+{
+    PathStats path = shape_stats_path(stats, id);
+    /* It follows a longer gap quickly, and a shorter one slowly. */
+    unsigned gap = (unsigned)MIN(act->gap / GAP_UNIT, UINT16_MAX), usual = path.has_acts ? path.gap : gap;
+    path.gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
+    path.has_acts = true;
+    path.is_before_insert |= act->is_insert;
+    path.is_pooled |= act->is_elsewhere;
+    path.has_let_go &= !act->has_raced;
+    path.waste = (path.waste > WORTH_OF_AN_ACT ? path.waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;
+    shape_stats_set_path(stats, id, path);
+}
+
+void code_path_count_kept(ShapeStats *stats, uint64_t id)
+{
+    PathStats path = shape_stats_path(stats, id);
+    path.kept_acts = MIN(path.kept_acts + 1U, FEWEST_KEPT) & 3U;
+    shape_stats_set_path(stats, id, path);
+}
+
+bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters)
+{
+    PathStats path = shape_stats_path(stats, id);
+    if (path.has_let_go)
+        return false;
+    size_t waste = waiters ? path.waste + MIN(waiters, LONGEST_COUNTED_QUEUE) : MAX(path.waste, 1U) - 1U;
+    path.has_let_go = waste >= (path.has_acts ? MOST_WASTE : MOST_WASTE_BEFORE_ANY_ACT);
+    path.waste = path.has_let_go ? 0 : (uint8_t)waste;
+    shape_stats_set_path(stats, id, path);
+    return path.has_let_go;
+}
