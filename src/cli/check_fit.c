@@ -117,13 +117,15 @@ static void check_merge(RulesCheck *check, const TableRule *rule, const SchemaTa
     }
 }
 
-void check_fit(RulesCheck *check)
+/* Of a client's rules, only the tables that it adds. */
+static void check_tables(RulesCheck *check, const Rules *rules)
 {
-    const Rules *rules = check->rules;
     MatchedTable **matches = ARENA_NEW(&check->arena, MatchedTable *, rules->table_count);
     for (size_t i = check->schema.table_count; i-- > 0;) {
         const SchemaTable *table = &check->schema.tables[i];
         for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
+            if (!rules_has_own_table(rules, rule))
+                continue;
             MatchedTable *match = ARENA_NEW(&check->arena, MatchedTable, 1);
             match->table = table;
             LL_PREPEND(matches[rule - rules->tables], match);
@@ -138,12 +140,24 @@ void check_fit(RulesCheck *check)
             check_column(check, rule, matches[i], rule->guard[column]);
         FOR_EACH (column, rule->serialize_by.columns, rule->serialize_by.count)
             check_column(check, rule, matches[i], *column);
+        FOR_EACH (ignored, rule->ignore.names, rule->ignore.count)
+            check_column(check, rule, matches[i], *ignored);
         if (rule->version)
             check_column(check, rule, matches[i], rule->version);
         for (const MatchedTable *match = matches[i]; match; match = match->next) {
             check_rows(check, rule, match->table);
             check_merge(check, rule, match->table);
         }
+    }
+}
+
+void check_fit(RulesCheck *check)
+{
+    check_tables(check, check->rules);
+    const Buffer *clients = &((const RulesFile *)check->rules)->clients;
+    FOR_EACH (client, BUFFER_ITEMS(clients, ClientRule), BUFFER_COUNT(clients, ClientRule)) {
+        if (client->rules && rules_patterns_match(&client->database, PQdb(check->schema.connection)))
+            check_tables(check, client->rules);
     }
 }
 

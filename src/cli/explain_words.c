@@ -80,7 +80,7 @@ static const char *why_written(const Execution *execution, const TableUse *use, 
     if (value.kind < WRITE_OVERWRITE && (value.kind != WRITE_RECOUNT || !change->is_guarded))
         return "the new value is decided in the server";
     if (has_note(execution, RULE_UNLOCKED_WRITE, ACTION_ALLOWED))
-        return "the statement carries lockgate:allow";
+        return "the statement carries lockgate:allow, or is under allow in the rules";
     if (change->is_guarded && has_note(execution, RULE_UNLOCKED_WRITE, ACTION_OBSERVED))
         return "it is overwritten with no protected read, but mode is observe";
     if (change->is_guarded || use->had_read)

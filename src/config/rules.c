@@ -125,7 +125,7 @@ static const TableRule *next_own_rule(const Rules *rules, const char *schema, co
 
 const TableRule *rules_next_for_table(const Rules *rules, const char *schema, const char *name, const TableRule *after)
 {
-    bool is_past_own = after && (uintptr_t)after - (uintptr_t)rules->tables >= rules->table_count * sizeof *after;
+    bool is_past_own = after && !rules_has_own_table(rules, after);
     const TableRule *rule = is_past_own ? NULL : next_own_rule(rules, schema, name, after);
     if (rule || !rules->top_level)
         return rule;

@@ -65,7 +65,7 @@ static bool address_matches(const Networks *networks, const Network *client)
     return networks->count == 0;
 }
 
-static bool name_matches(const Patterns *patterns, const char *name)
+bool rules_patterns_match(const Patterns *patterns, const char *name)
 {
     for (size_t i = 0; i < patterns->count; i++)
         if (rules_pattern_matches(patterns->patterns[i], name ? name : ""))
@@ -78,8 +78,9 @@ const ClientRule *rules_match_client(const ClientRule *entries, size_t count, co
     Network address;
     bool has_address = client->address && rules_read_network(client->address, &address);
     FOR_EACH (rule, entries, count)
-        if (name_matches(&rule->user, client->user) && name_matches(&rule->database, client->database) &&
-            name_matches(&rule->application, client->application) &&
+        if (rules_patterns_match(&rule->user, client->user) &&
+            rules_patterns_match(&rule->database, client->database) &&
+            rules_patterns_match(&rule->application, client->application) &&
             address_matches(&rule->address, has_address ? &address : NULL))
             return rule;
     return NULL;

@@ -40,6 +40,8 @@ MUST_CHECK bool rules_read_network(const char *written, Network *network);
 const char *rules_read_pattern(Arena *arena, const char *written);
 /* Letter case does not matter. */
 bool rules_pattern_matches(const char *pattern, const char *name);
+/* Whether any does, or there is none. */
+bool rules_patterns_match(const Patterns *patterns, const char *name);
 /* The first that matches, or NULL. */
 const ClientRule *rules_match_client(const ClientRule *entries, size_t count, const ClientIdentity *client);
 

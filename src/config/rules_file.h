@@ -27,6 +27,12 @@ typedef struct RulesFile {
     struct RulesFile *next; /* from the file's own through those of its clients, which are in its arena */
 } RulesFile;
 
+/* As against one of the top level's. */
+static inline bool rules_has_own_table(const Rules *rules, const TableRule *rule)
+{
+    return (uintptr_t)rule - (uintptr_t)rules->tables < rules->table_count * sizeof *rule;
+}
+
 /* NULL if there is none. */
 TableEntry *rules_file_find_table(const RulesFile *file, const char *schema, const char *name);
 /* Finds the entry for a name, or adds it with a rule that says nothing. The strings must live in the file's arena.

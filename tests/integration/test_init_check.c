@@ -127,6 +127,17 @@ static void rules_that_do_not_fit_the_schema_fail(void **state)
     assert_contains(result.out, "6 errors");
 }
 
+static void ignored_columns_and_the_tables_of_this_databases_clients_are_checked(void **state)
+{
+    CommandResult result = check("tables: {accounts: {ignore: balanse}}\nclients:\n"
+                                 "  - {match: {database: other}, tables: {elsewhere: {append_only: true}}}\n"
+                                 "  - {match: {user: app}, tables: {accounts: {}, ledgr: {append_only: true}}}\n",
+                                 "");
+    assert_contains(result.out, ":1: error: public.accounts has no column balanse; did you mean balance?");
+    assert_contains(result.out, ":4: error: the database postgres has no table ledgr; did you mean ledger?");
+    assert_contains(result.out, "2 errors");
+}
+
 static void advice_alone_is_no_failure(void **state)
 {
     db_run(admin, "ALTER TABLE accounts ENABLE ROW LEVEL SECURITY; CREATE TABLE \"o.ther\".accounts ();"
@@ -234,6 +245,7 @@ int main(void)
         TEST(init_passes_check_on_an_empty_or_sql_ascii_database),
         TEST(check_without_a_database_gives_every_fault),
         TEST(rules_that_do_not_fit_the_schema_fail),
+        TEST(ignored_columns_and_the_tables_of_this_databases_clients_are_checked),
         TEST(advice_alone_is_no_failure),
         TEST(the_printed_sql_runs_and_closes_the_gaps),
         TEST(the_environment_and_pgpass_can_name_the_database),
