@@ -1,5 +1,6 @@
 #include "proxy/server.h"
 
+#include "proxy/admin.h"
 #include "proxy/auth/refusal.h"
 #include "proxy/http.h"
 #include "proxy/metrics.h"
@@ -38,6 +39,7 @@ struct Server {
     size_t next_worker;
     Listener *listener, *metrics_listener;
     HttpServer *http;
+    Admin *admin;
 };
 
 ServerOptions server_default_options(void)
@@ -127,6 +129,7 @@ static void on_bell(uv_async_t *bell)
         return;
     listener_close(server->metrics_listener);
     server->metrics_listener = NULL;
+    admin_close(server->admin);
     http_stop(server->http);
     server->http = NULL;
     uv_stop(&server->loop);
@@ -146,6 +149,7 @@ static void release(Server *server)
 {
     FOR_EACH (worker, server->workers, server->worker_count)
         worker_free(*worker);
+    admin_free(server->admin);
     uv_close((uv_handle_t *)&server->bell, NULL);
     while (uv_run(&server->loop, UV_RUN_DEFAULT))
         continue;
@@ -186,6 +190,13 @@ static bool open_listeners(Server *server, Buffer *error)
                                        options->peer_timeout_ms};
         server->metrics_listener = listener_open(options->metrics_listen, DEFAULT_METRICS_PORT, &for_metrics, error);
         if (!server->metrics_listener)
+            return false;
+    }
+    if (options->admin_socket) {
+        server->admin = admin_open(&(AdminOptions){&server->loop, options->admin_socket, options->takes_over,
+                                                   server->workers, server->worker_count},
+                                   error);
+        if (!server->admin)
             return false;
     }
     ListenerOptions for_clients = {&server->loop, options->takes_over, on_client, server, options->peer_timeout_ms};

@@ -5,7 +5,7 @@
  *
  * Each folder includes only those below it:
  *
- *     proxy/            this file, metrics and probes
+ *     proxy/            this file, metrics, probes and the admin socket
  *     proxy/worker      the event loops, and a client's connection from its first packet to its close
  *     proxy/auth        the messages of a login, with no socket
  *     proxy/upstream    where the server is, and the way to it

@@ -71,7 +71,7 @@ bool address_from_ip(Address *address, const char *host, uint16_t port)
     return inet_pton(AF_INET6, host, &address->ipv6.sin6_addr) == 1;
 }
 
-static bool address_from_path(Address *address, const char *path)
+bool address_from_path(Address *address, const char *path)
 {
     *address = (Address){.local = {.sun_family = AF_UNIX}, .length = sizeof address->local};
     size_t length = strlen(path);

@@ -36,6 +36,8 @@ bool address_is_local(const Address *address);
 MUST_CHECK bool address_parse_port(const char *text, uint16_t *port);
 /* False if `host` is not an IP address. */
 MUST_CHECK bool address_from_ip(Address *address, const char *host, uint16_t port);
+/* False if the path is too long. */
+MUST_CHECK bool address_from_path(Address *address, const char *path);
 /* The socket that PostgreSQL would have in a folder. False if the path is too long. */
 MUST_CHECK bool address_from_folder(Address *address, const char *folder, uint16_t port);
 /* Appends an Address for each result. */

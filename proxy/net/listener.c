@@ -111,7 +111,7 @@ static bool is_served(const Address *address)
 }
 
 /* The socket is made under another name and renamed, so that its path never stops answering. */
-static bool listen_unix(int fd, const Address *address, bool takes_over, ino_t *inode)
+static bool listen_unix(int fd, const Address *address, bool takes_over, mode_t mode, ino_t *inode)
 {
     const char *path = address->local.sun_path;
     struct stat status;
@@ -128,7 +128,7 @@ static bool listen_unix(int fd, const Address *address, bool takes_over, ino_t *
     }
     if (bind(fd, &draft.any, draft.length) != 0)
         return false;
-    if (chmod(draft_path, ACCESSPERMS) == 0 && listen(fd, QUEUE_LENGTH) == 0 && lstat(draft_path, &status) == 0 &&
+    if (chmod(draft_path, mode) == 0 && listen(fd, QUEUE_LENGTH) == 0 && lstat(draft_path, &status) == 0 &&
         rename(draft_path, path) == 0) {
         *inode = status.st_ino;
         return true;
@@ -140,7 +140,7 @@ static bool listen_unix(int fd, const Address *address, bool takes_over, ino_t *
 }
 
 /* NULL, with errno, on failure. */
-static Listener *listen_on(const Address *address, const ListenerOptions *options)
+static Listener *listen_on(const Address *address, const ListenerOptions *options, mode_t mode)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -149,8 +149,9 @@ static Listener *listen_on(const Address *address, const ListenerOptions *option
         tcp_tune(fd, options->peer_timeout_ms);
     Listener *listener = ALLOC(Listener);
     *listener = (Listener){.options = *options, .address = *address, .fd = fd};
-    bool listens = address->any.sa_family == AF_UNIX ? listen_unix(fd, address, options->takes_over, &listener->inode)
-                                                     : listen_tcp(fd, &listener->address, options->takes_over);
+    bool listens = address->any.sa_family == AF_UNIX
+                       ? listen_unix(fd, address, options->takes_over, mode, &listener->inode)
+                       : listen_tcp(fd, &listener->address, options->takes_over);
     int failure = listens ? -uv_poll_init(options->loop, &listener->poll, fd) : errno;
     if (failure) {
         close(fd);
@@ -174,7 +175,7 @@ static bool listen_on_all(Listener **list, const Buffer *addresses, const Listen
         left--;
         if (first)
             address_set_port(address, address_port(&first->address));
-        Listener *listener = listen_on(address, options);
+        Listener *listener = listen_on(address, options, ACCESSPERMS);
         int failure = errno;
         if (listener) {
             LL_APPEND(*list, listener);
@@ -207,6 +208,16 @@ Listener *listener_open(const char *places, uint16_t default_port, const Listene
         return list;
     listener_close(list);
     return NULL;
+}
+
+Listener *listener_open_private(const char *path, const ListenerOptions *options, Buffer *error)
+{
+    Address address;
+    errno = ENAMETOOLONG;
+    Listener *listener = address_from_path(&address, path) ? listen_on(&address, options, S_IRUSR | S_IWUSR) : NULL;
+    if (!listener)
+        buffer_printf(error, "cannot listen on %s: %s", path, strerror(errno));
+    return listener;
 }
 
 void listener_describe(const Listener *listener, Buffer *text)

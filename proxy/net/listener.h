@@ -24,6 +24,8 @@ typedef struct {
  * Either way the loop must run on, to free what was closed. */
 MUST_CHECK Listener *listener_open(const char *places, uint16_t default_port, const ListenerOptions *options,
                                    Buffer *error);
+/* The same on one Unix socket, which only its owner can open. */
+MUST_CHECK Listener *listener_open_private(const char *path, const ListenerOptions *options, Buffer *error);
 /* Appends all of its addresses. */
 void listener_describe(const Listener *listener, Buffer *text);
 /* Accepts those who are still in the queue, and frees it. NULL is fine. */

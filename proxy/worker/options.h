@@ -11,6 +11,7 @@ typedef struct {
     const Upstream *upstream;
     const char *listen;         /* places as in address_parse_listen(), with commas between; port 0 picks a free one */
     const char *metrics_listen; /* NULL for none */
+    const char *admin_socket;   /* its path; NULL for none */
     const char *tls_certificate, *tls_key;
     LoginMode login;
     bool allows_remote_trust;     /* a client from another host may get in with no password */

@@ -40,6 +40,16 @@ void worker_give_settings(Worker *worker, const ProxySettings *settings)
     ring_and_unlock(&worker->mailbox);
 }
 
+void worker_ask_census(Worker *worker, Census *census)
+{
+    pthread_mutex_lock(&worker->mailbox.lock);
+    if (worker->mailbox.is_closed)
+        census_answer(census, NULL);
+    else
+        worker->mailbox.census = census;
+    ring_and_unlock(&worker->mailbox);
+}
+
 void worker_drain(Worker *worker, uint64_t deadline)
 {
     pthread_mutex_lock(&worker->mailbox.lock);
@@ -92,6 +102,8 @@ void worker_end_if_drained(Worker *worker)
         return;
     pthread_mutex_lock(&worker->mailbox.lock);
     worker->mailbox.is_closed = true;
+    if (worker->mailbox.census)
+        census_answer(worker->mailbox.census, NULL);
     pthread_mutex_unlock(&worker->mailbox.lock);
     close_handles(worker);
 }
@@ -116,10 +128,14 @@ static void on_bell(uv_async_t *bell)
     Arrival *arrivals = mailbox->arrivals;
     ProxySettings settings = mailbox->settings;
     uint64_t drain_deadline = mailbox->drain_deadline;
+    Census *census = mailbox->census;
+    mailbox->census = NULL;
     mailbox->arrivals = NULL;
     mailbox->settings = (ProxySettings){0};
     pthread_mutex_unlock(&mailbox->lock);
 
+    if (census)
+        census_answer(census, worker->connections);
     if (settings.rules) {
         if (settings.rules != worker->settings.rules)
             session_host_set_rules(worker->sessions, settings.rules);

@@ -7,6 +7,7 @@
 #include "proxy/upstream/dial.h"
 #include "proxy/upstream/host_search.h"
 #include "proxy/upstream/routes.h"
+#include "proxy/worker/census.h"
 #include "proxy/worker/settings.h"
 #include "session/session.h"
 
@@ -38,6 +39,7 @@ typedef struct {
     struct Arrival *arrivals;
     struct Connection *woken;
     ProxySettings settings; /* empty unless there are new ones */
+    Census *census;         /* NULL unless one waits for this worker */
     uint64_t drain_deadline;
     bool is_closed;
 } Mailbox;
@@ -68,6 +70,8 @@ void worker_give_client(Worker *worker, int fd, const Address *peer);
 void worker_give_settings(Worker *worker, const ProxySettings *settings);
 /* Has its worker review the Connection soon. */
 void worker_wake(void *connection);
+/* It answers once, even if it has ended. One census at a time. */
+void worker_ask_census(Worker *worker, Census *census);
 /* The thread ends when its last connection has. Give it no client afterwards. */
 void worker_drain(Worker *worker, uint64_t deadline);
 /* Waits for the thread to end. */

@@ -137,6 +137,7 @@ static Need wait_for_turn(Case *subject, const TableUse *use, const CheckKey *ke
     TurnWait *wait = &engine->turns.wait;
     if (!wait->since) {
         wait->since = engine->now;
+        engine->turns.held_back = execution_retain(subject->execution);
         report_delay(subject, use, key);
     }
     wait->ask_again_at = MIN(answer.ask_again_at, wait->since + limit_of(engine));
@@ -149,6 +150,8 @@ static void end_wait(Engine *engine)
 {
     engine->turns.waited += MAX(engine->now - engine->turns.wait.since, 1);
     engine->turns.wait = (TurnWait){0};
+    execution_release(engine, engine->turns.held_back);
+    engine->turns.held_back = NULL;
     engine->active_at = engine->now;
 }
 

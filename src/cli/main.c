@@ -7,6 +7,7 @@
 #include "cli/init.h"
 #include "cli/run.h"
 #include "cli/serve.h"
+#include "cli/top.h"
 #include "sql/script.h"
 
 #include <stdio.h>
@@ -22,6 +23,7 @@ static int command_help(int argc, char **argv);
 static const Command commands[] = {
     {"serve", command_serve, "run the proxy"},
     {"demo", command_demo, "race ten buyers for a stock of ten, directly and through lockgate"},
+    {"top", command_top, "show, live, who waits for whom"},
     {"audit", command_audit, "read the audit log: show, report, suggest, verify"},
     {"run", command_run, "run a test suite through the proxy, and fail on a new unsafe pattern"},
     {"init", command_init, "print starter rules from a schema"},

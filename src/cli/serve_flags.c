@@ -117,6 +117,7 @@ static const ServeFlag all_flags[] = {
     {"allow-remote-plaintext", &on_or_off, AT(server.allows_remote_plaintext),
      "let other hosts in without TLS despite --tls-cert or sslmode=require"},
     {"metrics-listen", &address, AT(server.metrics_listen), "serve /metrics, /healthz and /readyz here"},
+    {"admin-socket", &file, AT(server.admin_socket), "a Unix socket for 'lockgate top', which only its owner can open"},
     {"workers", &workers, AT(server.workers), "event loops (one per core)"},
     {"max-connections", &connections, AT(server.max_connections), "clients at once (20000)"},
     {"max-buffered", &size, AT(server.max_buffered), "traffic held in memory, over all clients (1GB)"},

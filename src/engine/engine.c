@@ -120,6 +120,7 @@ void engine_free(Engine *engine)
     locks_free(&engine->transaction.locks);
     phases_undo(engine, 0);
     turn_table_leave(engine_turn_table(engine), &engine->turns.taker);
+    execution_release(engine, engine->turns.held_back);
     open_checks_free(&engine->turns.open_checks);
     read_set_free(&engine->read_set);
     recent_tags_free(&engine->recent_tags);

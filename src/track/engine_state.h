@@ -122,7 +122,8 @@ typedef struct {
     TurnTaker taker;
     bool may_hold; /* false: the taker surely has no turn */
     TurnWait wait;
-    uint64_t waited; /* microseconds, until someone takes them */
+    Execution *held_back; /* held: the statement that waits, for `lockgate top` */
+    uint64_t waited;      /* microseconds, until someone takes them */
     OwnChecks own_checks;
     OpenChecks open_checks;
     size_t value_locks; /* that this transaction has taken */
