@@ -104,9 +104,12 @@ static void use_check(Act *act, const TurnKey *key, PastCheck *check, bool is_el
     EngineShared *shared = engine->host->shared;
     ActReport outcome = {.gap = engine->now - MIN(check->time, engine->now),
                          .is_elsewhere = is_elsewhere,
+                         .has_outlived = check->has_outlived,
                          .is_insert = act->use->target->access->inserts,
                          .has_raced = shared_checks_has_act_since(&shared->checks, check->key, check->time)};
     code_path_count_act(&shared->shape_stats, check->path, &outcome);
+    if (act->use->target->access->updates)
+        shared_checks_note_kind(&shared->checks, act->use->target->id, KIND_OF_ACTS);
     report(act, key, check, is_elsewhere);
     if (check->turn_key != check->key)
         claim(act, check->turn_key);

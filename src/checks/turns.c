@@ -53,7 +53,8 @@ static void find_keys(Case *subject, TableUse *use, uint64_t place)
         CheckKey *found = &use->check_keys[use->check_key_count++];
         *found = (CheckKey){key, values, hash_number(place, target->id + key->columns.kind), .takes_turn = false};
         PathStats path = shape_stats_path(&engine->host->shared->shape_stats, found->path);
-        use->is_check |= path.has_acts;
+        found->is_loose = !subject->execution->is_in_block || path.outlives_transaction;
+        use->may_feed_pool |= path.outlives_transaction;
         bool is_ruled = key->is_serialized || (key->is_unique && target->reads_guarded);
         found->takes_turn = (is_ruled || !has_turn) && code_path_takes_turns(path, is_ruled) && may_wait(subject, use);
         has_turn |= found->takes_turn;
@@ -88,12 +89,12 @@ static TurnRequest request_of(const Case *subject, const CheckKey *key)
     const Execution *execution = subject->execution;
     PathStats path = shape_stats_path(&engine->host->shared->shape_stats, key->path);
     uint64_t waited = engine->turns.wait.since ? engine->now - engine->turns.wait.since : 0;
-    return (TurnRequest){.lane = execution->is_in_block || execution->request ? 0 : execution->shape->id,
+    return (TurnRequest){.lane = key->is_loose && !execution->request ? execution->shape->id : 0,
                          .request = execution->request,
                          .path = key->path,
                          .serial = execution->serial,
                          .patience = code_path_patience(path, limit_of(engine)),
-                         .is_loose = !execution->is_in_block,
+                         .is_loose = key->is_loose,
                          .keeps_connection = code_path_keeps_connection(path),
                          .holds_locks =
                              engine->transaction.locks.entries || engine->pipeline.confirmed.level.has_written,
@@ -223,13 +224,25 @@ static void remember_checks(Engine *engine, Execution *execution, int64_t rows)
     }
 }
 
+/* SQLAlchemy reads in one transaction, rolls that back, and writes in another. */
 static void end_turns(Engine *engine, bool has_committed)
 {
     TurnState *turns = &engine->turns;
-    own_checks_end_transaction(&turns->own_checks);
+    const Transaction *transaction = &engine->pipeline.confirmed;
+    bool has_only_read = transaction->status == TRANSACTION_OPEN && !transaction->level.has_written;
+    FOR_EACH (check, turns->own_checks.checks, OWN_CHECKS) {
+        if (!check->is_in_transaction)
+            continue;
+        check->is_in_transaction = false;
+        check->has_outlived = true;
+        if (has_only_read && !check->is_used)
+            shared_checks_add(&engine->host->shared->checks, engine->client.client_id, check);
+        else
+            check->key = 0;
+    }
     if (turns->may_hold)
         turns->may_hold = turn_table_finish(engine_turn_table(engine), &turns->taker, engine->pipeline.answered,
-                                            has_committed, engine->now) ||
+                                            has_committed || has_only_read, engine->now) ||
                           turns->wait.since;
 }
 

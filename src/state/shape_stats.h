@@ -32,7 +32,7 @@ void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, const ReadO
 typedef struct {
     uint16_t gap; /* from check to act */
     uint8_t waste;
-    bool has_acts : 1, has_let_go : 1, is_before_insert : 1, is_pooled : 1;
+    bool has_acts : 1, has_let_go : 1, is_before_insert : 1, is_pooled : 1, outlives_transaction : 1;
     uint8_t kept_acts : 2;
 } PathStats;
 PathStats shape_stats_path(const ShapeStats *shape_stats, uint64_t path);

@@ -40,6 +40,7 @@ typedef struct {
     Rows values;
     uint64_t path; /* turns/code_path.h */
     bool takes_turn;
+    bool is_loose; /* its act comes after its transaction, if it has one */
 } CheckKey;
 
 /* One Target in this execution. */
@@ -67,7 +68,7 @@ typedef struct {
 
     CheckKey *check_keys;
     size_t check_key_count;
-    bool is_check; /* acts have been seen to follow it */
+    bool may_feed_pool; /* a read in a transaction, whose acts have come after that */
 
     const int *fields;
     AddedColumn *added;

@@ -140,7 +140,7 @@ static void count_for_pools(Engine *engine, const Execution *execution, const Ta
     note_writer(engine, row);
     shape_stats_count_following(shape_stats, stats_key(execution, engine->client.identity_id),
                                 use->had_read || use->follows_shared_read);
-    if (use->had_read ? use->may_rest_elsewhere && !has_saved : has_saved)
+    if (use->had_read ? use->may_rest_elsewhere && !has_saved : has_saved && !use->follows_shared_read)
         return;
     /* Whoever reviews the log must learn that this write does not always follow its read. */
     if (shape_stats_count_write(shape_stats, stats_key(execution, engine->client.identity_id), use->had_read) &&

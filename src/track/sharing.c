@@ -16,14 +16,15 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
 {
     const Target *target = use->target;
     bool is_plain = !target->table_lock;
-    bool may_be_pooled = is_plain && engine->pipeline.confirmed.status != TRANSACTION_OPEN;
+    bool may_be_pooled = is_plain && (engine->pipeline.confirmed.status != TRANSACTION_OPEN || use->may_feed_pool);
+    bool has_acts = shared_checks_has_kind(&engine->host->shared->checks, target->id, KIND_OF_ACTS);
     /* A pool's read that is not used soon was a page view. */
     uint64_t lifetime =
         (execution->request ? engine->policy->read_window : engine->policy->timeouts.turn) * UINT64_C(1000);
     for (size_t i = 0; i < target->seen_count; i++) {
         const Tracked *seen = &target->seen[i];
         bool keeps_first = execution->request && seen->is_guarded && is_plain && !engine_has_own_lock(engine);
-        if (execution->request || (may_be_pooled && (use->is_check || seen->is_guarded)))
+        if (execution->request || (may_be_pooled && (has_acts || seen->is_guarded)))
             shared_reads_add(&engine->host->shared->reads, sharing_key(engine, execution, row, seen), &sightings[i],
                              keeps_first, engine->now - MIN(lifetime, engine->now));
     }

@@ -40,6 +40,7 @@ void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
     path.gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
     path.has_acts = true;
     path.is_before_insert |= act->is_insert;
+    path.outlives_transaction = act->has_outlived;
     path.is_pooled |= act->is_elsewhere;
     path.has_let_go &= !act->has_raced;
     path.waste = (path.waste > WORTH_OF_AN_ACT ? path.waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;

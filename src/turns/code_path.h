@@ -10,7 +10,8 @@ typedef struct {
     uint64_t gap;      /* microseconds */
     bool is_elsewhere; /* on another connection */
     bool is_insert;
-    bool has_raced; /* another act came between the two */
+    bool has_outlived; /* the check was in a transaction that has ended */
+    bool has_raced;    /* another act came between the two */
 } ActReport;
 
 /* `is_ruled`: the rules ask for turns, so it need not have had an act. */

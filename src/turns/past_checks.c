@@ -15,14 +15,6 @@ void own_checks_add(OwnChecks *own, const PastCheck *check)
     own->checks[own->next++ % OWN_CHECKS] = *check;
 }
 
-void own_checks_end_transaction(OwnChecks *own)
-{
-    FOR_EACH (check, own->checks, OWN_CHECKS) {
-        if (check->is_in_transaction)
-            check->key = 0;
-    }
-}
-
 static PastCheck load(const _Atomic uint64_t *place, uint64_t client)
 {
     uint64_t words[CHECK_WORDS], sum = client;

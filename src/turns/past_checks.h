@@ -9,6 +9,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Stands for a kind of key: an act has followed a check of the table. */
+enum { KIND_OF_ACTS = 63 };
+
 enum { OWN_CHECKS = 8, CHECK_BUCKETS = 4096, CHECK_WAYS = 2, ACT_SLOTS = 1 << 14, KEYED_TABLE_SLOTS = 1024 };
 
 typedef struct {
@@ -18,8 +21,9 @@ typedef struct {
     uint64_t columns; /* bit (id % 64) for each that it read */
     uint64_t time;    /* of its result */
     uint32_t session;
-    bool is_in_transaction;
-    bool is_brief; /* it gave one row or none */
+    bool is_in_transaction : 1;
+    bool has_outlived : 1; /* it was, and that transaction has ended without a write */
+    bool is_brief;         /* it gave one row or none */
     bool is_used;
     bool is_by_unique_key;
 } PastCheck;
@@ -38,7 +42,6 @@ typedef struct {
 } SharedChecks;
 
 void own_checks_add(OwnChecks *own, const PastCheck *check);
-void own_checks_end_transaction(OwnChecks *own);
 
 /* `client` keeps the checks of different clients apart. */
 void shared_checks_add(SharedChecks *shared, uint64_t client, const PastCheck *check);
