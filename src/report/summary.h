@@ -11,9 +11,6 @@
 /* Above this share of conflicts, waiting for a turn is cheaper than retrying. */
 #define CONTENDED_RATE 0.10
 
-#define RULE_UNLOCKED_CHECK rule_named(text_of("unlocked_check"))
-#define RULE_STALE_CHECK rule_named(text_of("stale_check"))
-
 /* The head of everything that a summary keeps in a hash table. */
 typedef struct {
     uint64_t key;

@@ -16,6 +16,8 @@ static int start_server(void **state)
     db_run(direct,
            "CREATE TABLE \"Products\" (id int PRIMARY KEY, stock int); INSERT INTO \"Products\" VALUES (1, 0);"
            "CREATE TABLE accounts (id int PRIMARY KEY, balance int); INSERT INTO accounts VALUES (1, 0), (2, 0);"
+           "CREATE TABLE uses (voucher int, buyer int); CREATE TABLE bills (number int);"
+           "CREATE TABLE stays (room int, starts int, ends int); CREATE EXTENSION btree_gist;"
            "CREATE TABLE orders (id int PRIMARY KEY, total int); INSERT INTO orders VALUES (1, 0)");
     return 0;
 }
@@ -100,6 +102,39 @@ static void the_suggested_rules_allow_a_deliberate_overwrite_and_no_other(void *
     lockgate_stop(&proxy);
 }
 
+static void checks_before_inserts_get_serialize_by_and_constraints_that_run(void **state)
+{
+    static const char *const script[] = {
+        "SELECT 1 FROM uses WHERE voucher = 1 AND buyer = 2",
+        "INSERT INTO uses (voucher, buyer) VALUES (1, 2)",
+        "SELECT max(number) FROM bills",
+        "INSERT INTO bills (number) VALUES (1)",
+        "SELECT 1 FROM stays WHERE room = 1 AND starts < 9 AND ends > 5 LIMIT 1",
+        "INSERT INTO stays (room, starts, ends) VALUES (1, 5, 9)",
+    };
+    Lockgate proxy = lockgate_start((LockgateOptions){.upstream_port = server.port, .rules = "mode: observe\n"});
+    PGconn *client = db_connect(proxy.port);
+    FOR_EACH (statement, script, COUNT_OF(script))
+        db_run(client, "%s", *statement);
+    PQfinish(client);
+    lockgate_stop(&proxy);
+    const char *report = audit_ok("report %s", proxy.audit_path);
+    assert_contains(report, "Check, then insert on public.uses");
+    assert_contains(report, "key        the whole table\n");
+    assert_contains(report, "add UNIQUE (voucher, buyer), and handle its error");
+
+    const char *rules = audit_ok("suggest %s", proxy.audit_path), *path = scratch_file("rules.yaml", rules);
+    assert_contains(rules, "  public.uses:\n    serialize_by: [voucher]");
+    assert_contains(rules, "  public.bills:\n    serialize_by: table");
+    assert_contains(rules, "  public.stays:\n    serialize_by: [room]");
+    run_ok("%s check %s --database '%s'", lockgate_program(), path, server.url);
+    db_run(direct, "%s", run_ok("sed -n 's/^#   ALTER/ALTER/p' %s", path));
+    assert_sqlstate(direct, script[1], "23505");
+    assert_answer(direct, "INSERT INTO uses VALUES (1, 3)", "INSERT 0 1");
+    assert_sqlstate(direct, script[3], "23505");
+    assert_sqlstate(direct, "INSERT INTO stays VALUES (1, 8, 12)", "23P01");
+}
+
 static void run_alone(const Lockgate *proxy, const char *first, const char *then)
 {
     PGconn *client = db_connect(proxy->port);
@@ -171,6 +206,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_suggested_rules_end_the_observed_race),
         cmocka_unit_test(the_suggested_rules_allow_a_deliberate_overwrite_and_no_other),
+        cmocka_unit_test(checks_before_inserts_get_serialize_by_and_constraints_that_run),
         cmocka_unit_test(opposite_code_paths_show_as_a_cycle_after_one_run_each),
         cmocka_unit_test(one_code_path_that_takes_rows_both_ways_shows_as_a_cycle),
         cmocka_unit_test(a_deadlock_shows_both_sides),
