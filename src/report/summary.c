@@ -110,6 +110,11 @@ static CodePath *new_path(Summary *summary, const Record *record, Rule rule, uin
     return path;
 }
 
+static bool is_standing_refusal(const char *sqlstate)
+{
+    return strncmp(sqlstate, "LG", 2) == 0;
+}
+
 static void add_outcome(Summary *summary, CodePath *path, const Record *record, Harm harm)
 {
     PathOutcome *outcome = path->outcomes;
@@ -154,6 +159,8 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     path->longest_ms = MAX(path->longest_ms, record->duration_ms);
     path->first_ms = MIN(path->first_ms, record->time_ms);
     path->last_ms = MAX(path->last_ms, record->time_ms);
+    if (is_standing_refusal(record->text[FIELD_SQLSTATE].data))
+        path->last_refusal_ms = MAX(path->last_refusal_ms, record->time_ms);
     add_outcome(summary, path, record, harm);
     return path;
 }
@@ -269,6 +276,8 @@ void summary_add(Summary *summary, const Record *record)
     summary->last_ms = MAX(summary->last_ms, record->time_ms);
     if (record->event != EVENT_COUNT)
         summary->events[record->event] += record->count;
+    if (record->event == EVENT_START || record->event == EVENT_RELOAD)
+        summary->rules_ms = MAX(summary->rules_ms, record->time_ms);
     summary->failed_reloads += record->event == EVENT_RELOAD && record->action == ACTION_REFUSED;
     if (record->rule != RULE_COUNT && record->rule != RULE_COMMITTED_WRITE && record->action != ACTION_COUNT)
         summary->left_out += !add_finding(summary, record);
@@ -303,9 +312,14 @@ bool path_is_write(const CodePath *path)
 const char *path_refusal(const CodePath *path)
 {
     for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
-        if (strncmp(outcome->sqlstate, "LG", 2) == 0)
+        if (is_standing_refusal(outcome->sqlstate))
             return outcome->sqlstate;
     return NULL;
+}
+
+bool summary_has_cleared(const Summary *summary, const CodePath *path)
+{
+    return path->last_ms >= summary->rules_ms && path->last_refusal_ms < summary->rules_ms;
 }
 
 const TableTotals *summary_table_of(const Summary *summary, const CodePath *path)

@@ -54,6 +54,7 @@ typedef struct CodePath {
     uint64_t harm_count, count; /* how often it was that bad; all */
     uint64_t longest_ms;
     int64_t first_ms, last_ms;
+    int64_t last_refusal_ms;       /* see path_refusal() */
     struct CodePath *next_example; /* of its OrderEdge */
 } CodePath;
 
@@ -89,6 +90,7 @@ typedef struct {
     Arena arena;
     Timeline timeline;
     int64_t first_ms, last_ms;
+    int64_t rules_ms; /* of the last start or reload */
     uint64_t records, damaged_lines, failed_reloads;
     uint64_t findings[RULE_COUNT][ACTION_COUNT];
     uint64_t events[EVENT_COUNT];
@@ -110,6 +112,8 @@ bool path_is_held_check(const CodePath *path);
 bool path_is_write(const CodePath *path);
 /* The SQLSTATE that `mode: enforce` gives it every time, such as LG001; NULL if it is refused only in a race. */
 const char *path_refusal(const CodePath *path);
+/* Whether it has run under the latest rules, and those had no such refusal for it. */
+bool summary_has_cleared(const Summary *summary, const CodePath *path);
 /* NULL if no finding names the path's table. */
 const TableTotals *summary_table_of(const Summary *summary, const CodePath *path);
 

@@ -99,13 +99,19 @@ static void propose_verifying(Proposal *proposal, const CodePath *path)
         note_refused(proposal, path, "LG001", "its read is outside its transaction, and no `match` names this client");
 }
 
-/* `allow` would switch off the guard for that other use of the statement too. */
-static bool follows_read_elsewhere(const Proposal *proposal, const CodePath *path)
+/* A bit for each ReadPlace that the statement was seen with. `allow` would take the guard off all those uses. */
+static unsigned reads_of_statement(const Proposal *proposal, const CodePath *path)
 {
+    unsigned reads = 0;
     FOR_EACH (other, proposal->writes, proposal->write_count)
-        if (other->path->fingerprint == path->fingerprint && other->path->reads != 1U << READ_NONE)
-            return true;
-    return false;
+        reads |= other->path->fingerprint == path->fingerprint ? other->path->reads : 0;
+    return reads;
+}
+
+static bool has_verified_so_far(const Proposal *proposal, const CodePath *path)
+{
+    ClientIdentity client = {path->user, path->database, path->application, ""};
+    return rules_for_client(proposal->draft->rules, &client)->outside_transaction == OUTSIDE_VERIFY;
 }
 
 static bool sets_amount(const SeenWrite *write)
@@ -133,16 +139,21 @@ static void propose_allowing(Proposal *proposal, const CodePath *path, const cha
     buffer_free(&statement);
 }
 
-/* A balance or a stock keeps its guard even at the price of a refusal. */
+/* On a pool the read is on another connection, so `outside_transaction: verify` gets its chance before `allow` does. A
+ * balance or a stock keeps its guard even at the price of a refusal. */
 static void propose_for_blind(Proposal *proposal, const SeenWrite *write)
 {
     const CodePath *path = write->path;
+    unsigned reads = reads_of_statement(proposal, path);
+    bool may_be_pooled = reads & (1U << READ_EARLIER | 1U << READ_POOLED);
+    if (may_be_pooled && summary_has_cleared(proposal->summary, path))
+        return;
     if (strlen(path->fingerprint) != FINGERPRINT_DIGITS ||
         strspn(path->fingerprint, "0123456789abcdef") != FINGERPRINT_DIGITS)
         note_refused(proposal, path, "LG001", "it came with no read");
-    else if (!follows_read_elsewhere(proposal, path))
+    else if (reads == 1U << READ_NONE)
         propose_allowing(proposal, path, "never seen to follow a read");
-    else if (!sets_amount(write))
+    else if (!sets_amount(write) && (!may_be_pooled || has_verified_so_far(proposal, path)))
         propose_allowing(proposal, path, "seen both with and without a read");
     else
         note_refused(proposal, path, "LG001",

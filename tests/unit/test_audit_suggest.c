@@ -129,6 +129,31 @@ static void what_would_be_refused_comes_first(void **state)
     assert_lacks(yaml, "allow:");
 }
 
+static void a_pool_is_allowed_only_what_verify_still_refuses(void **state)
+{
+    static const char record[] =
+        "{\"v\":1,\"time\":\"2020-01-0%d\",\"rule\":\"unlocked_write\",\"action\":\"observed\","
+        "\"user\":\"a\",\"database\":\"d\",\"table\":\"s.t\",\"columns\":[\"status\"],\"fingerprint\":"
+        "\"3f9a0c1d22e4b7a5\",%s}\n";
+    static const char refused[] = "\"read\":\"none\",\"sqlstate\":\"LG001\"",
+                      guard[] = "tables: {t: {guard: status}}\n";
+    const char *first = formatted("%s%s", formatted(record, 1, "\"read\":\"earlier\",\"related\":\"SELECT\""),
+                                  formatted(record, 1, refused));
+    const char *yaml = audit_ok("suggest --rules %s %s", scratch_file("rules", guard), scratch_file("log", first));
+    assert_contains(yaml, "outside_transaction: verify");
+    assert_lacks(yaml, "allow:");
+
+    const char *rules = scratch_file("rules", yaml);
+    first = formatted("%s{\"v\":1,\"time\":\"2020-01-02\",\"rule\":\"reload\"}\n", first);
+    yaml = audit_ok("suggest --rules %s %s", rules,
+                    scratch_file("log", formatted("%s%s", first, formatted(record, 3, "\"read\":\"none\""))));
+    assert_contains(yaml, "# Nothing in the log would be refused");
+    assert_lacks(yaml, "allow:");
+    yaml = audit_ok("suggest --rules %s %s", rules,
+                    scratch_file("log", formatted("%s%s", first, formatted(record, 3, refused))));
+    assert_contains(yaml, "allow:\n  - fingerprint: 3f9a0c1d22e4b7a5");
+}
+
 static void the_suggested_order_follows_most_traffic_and_names_the_rest(void **state)
 {
     KitLog kit = kit_open((AuditOptions){0});
@@ -204,6 +229,7 @@ int main(void)
         cmocka_unit_test(the_present_rules_are_kept_and_extended),
         cmocka_unit_test(a_bad_or_emptied_rules_file_is_not_extended),
         cmocka_unit_test(what_would_be_refused_comes_first),
+        cmocka_unit_test(a_pool_is_allowed_only_what_verify_still_refuses),
         cmocka_unit_test(the_suggested_order_follows_most_traffic_and_names_the_rest),
         cmocka_unit_test(only_clients_that_read_outside_the_transaction_may_verify),
         cmocka_unit_test(any_name_comes_back_from_the_suggested_rules),
