@@ -263,6 +263,7 @@ static void flatten_view(RelationSet *set, const Relation *relation, Table *tabl
     table->is_lockable = relation->may_lock && locks_underneath(relation);
     table->has_row_security = base->has_row_security;
     table->is_volatile |= base->is_volatile;
+    table->is_rewritten |= base->is_rewritten;
     table->label = base->label;
     table->key_count = 0;
     if (!base->has_heirs || relation->view.base->is_only)
@@ -280,6 +281,7 @@ static const Table *flatten(RelationSet *set, Relation *relation, int depth)
     table->has_heirs = relation->kind == 'r' && relation->children.count;
     table->label = topmost(relation)->label;
     table->is_lockable = table->has_rows && relation->may_lock;
+    table->is_rewritten = relation->events & EVENT_INSTEAD;
     FOR_EACH (key, table->foreign_keys, table->foreign_key_count) {
         const Relation *parent = topmost(relation_set_get(set, key->parent_family));
         key->parent_family = parent->oid;

@@ -108,7 +108,7 @@ const Table *table_keep(const Table *draft)
                           table->insert_has_effects, table->update_has_effects,
                           table->delete_has_effects, table->shows_system_columns,
                           table->has_heirs,          table->has_row_security,
-                          table->is_volatile};
+                          table->is_volatile,        table->is_rewritten};
     note_flags(kept, flags, COUNT_OF(flags));
     note(kept, table->oid);
 

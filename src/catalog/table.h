@@ -101,6 +101,7 @@ typedef struct {
     bool has_heirs;            /* tables inherit from it, so its keys hold only under ONLY */
     bool has_row_security;     /* policies apply to this role */
     bool is_volatile;          /* a view that may show other rows each time it is read */
+    bool is_rewritten;         /* a rule may turn a write of it into something else */
     bool is_lockable;          /* has_rows, and SELECT ... FOR UPDATE is allowed to this role and does lock */
     bool shows_system_columns; /* the role may read xmin */
     /* A trigger of the user's or a rewrite rule, here, underneath or on a child, could change other rows.

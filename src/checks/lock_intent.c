@@ -135,13 +135,16 @@ static void sort_rows(const KeyColumns *key, RowKey *rows, size_t count)
     }
 }
 
-/* Of several rows, a WHERE may leave any out, and the statement then waits for the others all the same. */
+/* Of several rows, a WHERE or a policy may leave any out, and the statement then waits for the others all the same. */
 static void append_rows(const TableUse *use, LockMode mode, Buffer *requests)
 {
     const Target *target = use->target;
     const Access *access = target->access;
     size_t count = use->rows.count;
-    bool is_conditional = !target->has_only_keys || (count > 1 && access->is_limited);
+    if (!count)
+        return;
+    bool is_conditional =
+        !target->has_only_keys || target->table->has_row_security || (count > 1 && access->is_limited);
     if (is_conditional && count > 1)
         return;
     RowKey sorted[MOST_SORTED_ROWS];
@@ -159,9 +162,10 @@ static void append_rows(const TableUse *use, LockMode mode, Buffer *requests)
     }
 }
 
+/* An upsert that updates its row checks no foreign key that it leaves as it is. */
 static void append_parents(const Case *subject, const Target *target, Buffer *requests)
 {
-    if (case_is_in_transaction(subject)) {
+    if (case_is_in_transaction(subject) && !target->access->updates) {
         FOR_EACH (parent, target->parents, target->parent_count) {
             Rows rows = operands_rows(&subject->arguments, &parent->key, &target->offered, 1);
             if (rows.count > MOST_PARENT_ROWS)

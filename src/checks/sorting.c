@@ -4,6 +4,7 @@
 #include "track/engine_state.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 /* Each takes a place in the server's lock table. */
 enum { MOST_NEW_KEYS = 256 };
@@ -27,11 +28,13 @@ static bool takes_several_rows(const Engine *engine, const TableUse *use)
     return !use->rows.is_known || count > 1;
 }
 
-/* A locking subquery may stop at its first row. And a lock applies a table's UPDATE policy, which a DELETE does not. */
+/* A locking subquery may stop at its first row. And a lock applies a table's UPDATE policy, which a DELETE does not. A
+ * rule may make another statement of a write. */
 static bool takes_all_it_finds(const Target *target)
 {
     const Access *access = target->access;
-    return (access->is_top_level || target_writes(target)) && !(access->deletes && target->table->has_row_security);
+    return (target_writes(target) ? !target->table->is_rewritten : access->is_top_level) &&
+           !(access->deletes && target->table->has_row_security);
 }
 
 static bool needs_sorting(const Case *subject, const TableUse *use)
@@ -43,16 +46,43 @@ static bool needs_sorting(const Case *subject, const TableUse *use)
            !engine_holds_table(subject->engine, target) && !case_prelude_fails(subject, target);
 }
 
+/* The parts of the rows lie in the order in which the statement names them. */
+static int compare_places(const void *left, const void *right)
+{
+    const Value *left_parts = ((const RowKey *)left)->parts, *right_parts = ((const RowKey *)right)->parts;
+    return (left_parts > right_parts) - (left_parts < right_parts);
+}
+
+/* The server takes the rows of an upsert as they are written. */
+static bool offers_ascending_rows(const Case *subject, const TableUse *use)
+{
+    const Target *target = use->target;
+    const KeyColumns *key = &target->lookup;
+    if (!target->access->offered.height || key->kind != target->order.kind || !key->is_exact)
+        return false;
+    RowKey *rows = arena_copy(&subject->execution->arena, use->rows.items, use->rows.count * sizeof *rows);
+    qsort(rows, use->rows.count, sizeof *rows, compare_places);
+    SortKey previous = {0}, place;
+    FOR_EACH (row, rows, use->rows.count) {
+        sort_key_make(&place, key->columns, row->parts, key->count);
+        if (row != rows && sort_key_compare(&previous, &place) != ORDER_BEFORE)
+            return false;
+        previous = place;
+    }
+    return true;
+}
+
 /* A key that no row has yet cannot be locked, but two upserts that insert it wait for each other all the same. An
- * advisory lock stands in for it. */
-static void add_new_keys(Case *subject, TableUse *use, const RowSearch *search)
+ * advisory lock stands in for it. Upserts that are in order share theirs, so they wait only for one that is not. */
+static void add_new_keys(Case *subject, TableUse *use, const RowSearch *search, bool is_in_order)
 {
     PreludeWriter writer = prelude_begin(subject, use->target);
     prelude_put(&writer, "SELECT");
     FOR_EACH (row, search->rows, search->count) {
         prelude_put(&writer, row == search->rows ? " CASE WHEN NOT EXISTS (SELECT" : ", CASE WHEN NOT EXISTS (SELECT");
         prelude_put_source(&writer, &(RowSearch){search->key, row, 1, NULL});
-        prelude_put(&writer, ") THEN pg_catalog.pg_advisory_xact_lock(");
+        prelude_put(&writer, is_in_order ? ") THEN pg_catalog.pg_advisory_xact_lock_shared("
+                                         : ") THEN pg_catalog.pg_advisory_xact_lock(");
         Text id = text_of(arena_printf(&subject->execution->arena, "%" PRIu64, row->id >> 1));
         prelude_put_value(&writer, (Value){.form = VALUE_TEXT, .bytes = id}, OID_INT8);
         prelude_put(&writer, ") END");
@@ -70,7 +100,11 @@ static void add_sort(Case *subject, TableUse *use)
     /* An upsert locks the row that it meets even where its WHERE then leaves it alone. */
     bool is_upsert = target->access->offered.width && search.count;
     search.filter = is_upsert ? NULL : search.filter;
-    if (!is_exact && !is_upsert)
+    bool is_in_order = is_upsert && offers_ascending_rows(subject, use);
+    if (is_upsert && search.count <= MOST_NEW_KEYS)
+        add_new_keys(subject, use, &search, is_in_order);
+    /* Of (8), (9) with a new 8, locking the rows that exist would take 9 first. */
+    if (is_in_order || (!is_exact && !is_upsert))
         return;
     PreludeWriter writer = prelude_begin(subject, target);
     prelude_put(&writer, "SELECT pg_catalog.count(*) FROM (");
@@ -81,8 +115,6 @@ static void add_sort(Case *subject, TableUse *use)
     Prelude *prelude = prelude_finish(&writer, PRELUDE_SORT, use);
     if (prelude)
         prelude->verdict = (Verdict){.rule = RULE_LOCK_ORDER, .action = ACTION_LOCKED, .target = target};
-    if (is_upsert && search.count <= MOST_NEW_KEYS)
-        add_new_keys(subject, use, &search);
 }
 
 static void add_sorting(Case *subject)

@@ -20,7 +20,7 @@ PreludeWriter prelude_begin(const Case *subject, const Target *target)
 
 static bool takes_row_locks(const Prelude *prelude)
 {
-    return prelude->kind == PRELUDE_LOCK || prelude->kind == PRELUDE_SORT;
+    return prelude->kind == PRELUDE_LOCK || prelude->kind == PRELUDE_SORT || prelude->kind == PRELUDE_NEW_KEYS;
 }
 
 /* Locks go in the order of their tables, and before all that compares. */

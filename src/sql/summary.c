@@ -39,6 +39,7 @@ static void apply_levels(Analysis *analysis, Access *access, const ScopeRelation
     for (; relation && analysis_spend(analysis, 1); relation = relation->level->used_as) {
         const Level *level = relation->level;
         access->is_outer_nullable |= relation->is_nullable;
+        access->is_summarised |= level->is_summary;
         if (is_written)
             continue;
         is_lockable &= !relation->is_cte;
@@ -48,7 +49,6 @@ static void apply_levels(Analysis *analysis, Access *access, const ScopeRelation
         access->is_limited |= level->is_limited;
         access->has_other_conditions |= level->has_residual || (level->is_shared && !level->is_write);
         access->has_other_conditions |= level->narrowed && level->narrowed != relation;
-        access->is_summarised |= level->is_summary;
         /* The filter tells only what the table's own level tests. */
         bool narrows = level->has_residual || level->has_where || level->relations.count > 1;
         if ((narrows && !relation->target) || (level->is_shared && !level->is_write))

@@ -7,9 +7,17 @@ static void hold(Engine *engine, const Execution *execution, uint64_t what, Lock
     locks_hold(&engine->transaction.locks, (LockRequest){what, .mode = mode}, execution->moment, execution->shape);
 }
 
+/* `SELECT count(*) FROM (... WHERE id = 1 AND n > 5 FOR UPDATE)` gives a row whether or not it has locked one. */
+static bool may_have_missed(const TableUse *use)
+{
+    return use->row_lock && use->target->access->is_summarised && !use->target->has_only_keys;
+}
+
 void learn_locked_row(Engine *engine, const Execution *execution, const TableUse *use, const KeyColumns *key,
                       const RowKey *row, LockMode mode)
 {
+    if (may_have_missed(use))
+        return;
     hold(engine, execution, row->id, mode);
     bool is_new = !(locks_find(&engine->transaction.locks, row->id).held & LOCK_BIT(LOCK_INSERTED));
     bool is_ordered = key->kind == use->target->order.kind && key->is_exact;
@@ -32,11 +40,20 @@ static void hold_step(const Engine *engine, LockStep *step)
     step->is_held = true;
 }
 
+static bool has_only_own_rows(const Engine *engine, const TableUse *use)
+{
+    FOR_EACH (row, use->rows.items, use->rows.count)
+        if (!(locks_find(&engine->transaction.locks, row->id).held & LOCK_BIT(LOCK_INSERTED)))
+            return false;
+    return use->rows.count > 0;
+}
+
 static void settle_rows(Engine *engine, const Execution *execution, const TableUse *use, LockMode mode, int64_t count)
 {
     const Access *access = use->target->access;
     bool takes_all = use->target->has_only_keys && !access->never_waits && !access->is_limited &&
-                     (access->is_top_level || target_writes(use->target)) && execution->facts->kind == STATEMENT_QUERY;
+                     !use->target->table->has_row_security && (access->is_top_level || target_writes(use->target)) &&
+                     execution->facts->kind == STATEMENT_QUERY;
     FOR_EACH (row, use->rows.items, use->rows.count) {
         if (count == (int64_t)use->rows.count)
             learn_locked_row(engine, execution, use, &use->target->lookup, row, mode);
@@ -49,11 +66,14 @@ static void settle_rows(Engine *engine, const Execution *execution, const TableU
     /* Rows that it asked for and did not get have no place in the order. */
     if (step && step->asked_at == execution->serial)
         step->highest = step->highest_held;
-    if (step && count != 0) {
+    /* `SELECT count(*) FROM (... FOR UPDATE)` may have locked nothing, which is no place in the order of tables. */
+    if (step && use->row_lock && access->is_summarised)
+        step->rank = 0;
+    if (step && count != 0 && !has_only_own_rows(engine, use)) {
         hold_step(engine, step);
     } else if (step && !step->is_held && step->serial == execution->serial &&
                execution->facts->kind != STATEMENT_DECLARE) {
-        /* It found nothing, so it has no place in the order. */
+        /* It found nothing that another could want, so it has no place in the order. */
         lock_history_drop_step(&engine->transaction.lock_history, step);
     }
 }
@@ -89,8 +109,9 @@ static bool overwrites(const TableUse *use, uint64_t column)
 static void note_blind_locks(Engine *engine, const Execution *execution, const TableUse *use)
 {
     const Target *target = use->target;
-    if ((use->rows.is_known && target->lookup.is_exact) ||
-        (use->first_shown && !use->has_unnamed_rows && !engine->transaction.locks.is_full))
+    bool are_known = (use->rows.is_known && target->lookup.is_exact) ||
+                     (use->first_shown && !use->has_unnamed_rows && !engine->transaction.locks.is_full);
+    if (are_known && !may_have_missed(use))
         return;
     FOR_EACH (column, target->unshown, target->unshown_count)
         if (!overwrites(use, *column))
