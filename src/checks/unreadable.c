@@ -105,6 +105,8 @@ static void judge_words(Case *subject, const BlockSummary *block)
         found = stricter_rule(rules, block->words.data + at, found);
     for (size_t i = 0; block->has_more_words && rules_table_at(rules, i); i++)
         found = stricter_rule(rules, rules_table_at(rules, i)->name, found);
+    for (size_t i = 0; block->may_change_any_table && rules_table_at(rules, i); i++)
+        found = rules_table_at(rules, i)->append_only ? rules_table_at(rules, i) : found;
     if (found)
         refuse(subject, (TableLabel){found->schema ? found->schema : subject->engine->client.schema, found->name},
                found->append_only);

@@ -1,6 +1,6 @@
 #include "sql/block.h"
 
-#include "sql/lexer.h"
+#include "sql/dynamic.h"
 #include "sql/tree.h"
 
 #include <pg_query.h>
@@ -11,23 +11,6 @@ enum { LONGEST_BLOCK = 64 << 10 };
 static const char *query_of(const Node *field)
 {
     return node_string(node_get(field, "PLpgSQL_expr"), "query");
-}
-
-/* EXECUTE 'DELETE FROM t' is as plain as the statement itself. */
-static bool append_executed(Buffer *out, const char *expression, Dialect dialect)
-{
-    Text text = text_trimmed(text_of(expression)), sql;
-    Lexer lexer = {.text = text, .has_backslash_escapes = dialect.has_backslash_escapes};
-    Token token = lexer_next(&lexer);
-    if (token.kind != TOKEN_CONSTANT || token.constant != CONSTANT_STRING || token.start || token.end != text.length)
-        return false;
-    Buffer decoded = {0};
-    bool is_known = statement_constant_value(&(Statement){.text = text, .dialect = dialect},
-                                             &(Constant){0, (uint32_t)text.length, CONSTANT_STRING}, &decoded, &sql);
-    if (is_known)
-        buffer_printf(out, "%.*s\n;", (int)sql.length, sql.data);
-    buffer_free(&decoded);
-    return is_known;
 }
 
 /* Only a whole statement can write: the parser takes no WITH that does inside an expression. */
@@ -43,9 +26,9 @@ static bool append_statements(Buffer *out, Node *node, Dialect dialect)
         const char *key = json_object_iter_key(field);
         Node *child = json_object_iter_value(field);
         if (strcmp(key, "dynquery") == 0)
-            is_whole &= append_executed(out, query_of(child), dialect);
+            is_whole &= dynamic_append(out, query_of(child), dialect);
         else if (strcmp(key, "PLpgSQL_stmt_dynexecute") == 0 || strcmp(key, "PLpgSQL_stmt_dynfors") == 0)
-            is_whole &= append_executed(out, query_of(node_get(child, "query")), dialect);
+            is_whole &= dynamic_append(out, query_of(node_get(child, "query")), dialect);
         is_whole &= append_statements(out, child, dialect);
     }
     return is_whole;

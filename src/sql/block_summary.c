@@ -15,7 +15,7 @@ typedef struct {
     BlockSummary *summary;
     Arena arena;
     Member *words, *shapes;
-    bool changes_rows;
+    bool changes_rows, reads_catalog;
 } Gathering;
 
 /* False if it was there already. */
@@ -45,6 +45,8 @@ static bool visit_word(Text word, void *context)
 {
     Gathering *gathering = context;
     gathering->changes_rows |= neutral_word_is_among(word, "update delete merge truncate ");
+    gathering->reads_catalog |=
+        neutral_word_is_among(word, "information_schema pg_class pg_inherits pg_stat_user_tables pg_tables ");
     add_word(gathering, word);
     return gathering->changes_rows && gathering->summary->has_more_words;
 }
@@ -52,6 +54,7 @@ static bool visit_word(Text word, void *context)
 static void gather_words(Gathering *gathering, const Statement *block)
 {
     statement_find_word(block, true, visit_word, gathering);
+    gathering->summary->may_change_any_table = gathering->changes_rows && gathering->reads_catalog;
     if (gathering->changes_rows)
         return;
     HASH_CLEAR(hh, gathering->words);
@@ -76,6 +79,7 @@ static void add_inner_block(Gathering *gathering, const BlockSummary *inner)
     for (size_t at = 0; at < inner->words.length; at += strlen(inner->words.data + at) + 1)
         add_word(gathering, text_of(inner->words.data + at));
     gathering->summary->has_more_words |= inner->has_more_words;
+    gathering->summary->may_change_any_table |= inner->may_change_any_table;
 }
 
 static bool changes_rows(const Facts *facts)
@@ -86,13 +90,24 @@ static bool changes_rows(const Facts *facts)
     return false;
 }
 
+static bool sets_search_path(const Facts *facts)
+{
+    FOR_EACH (setting, facts->settings, facts->setting_count)
+        if (setting->name.kind == OPERAND_WORD && strcmp(setting->name.word, "search_path") == 0)
+            return true;
+    return false;
+}
+
 BlockSummary *block_summary_new(const Statement *block, const Script *inner, bool is_whole)
 {
     Gathering gathering = {.summary = ALLOC(BlockSummary)};
     gathering.summary->references = 1;
     if (!is_whole)
         gather_words(&gathering, block);
+    bool has_own_path = false;
     FOR_EACH (statement, inner->statements, inner->count) {
+        has_own_path |= sets_search_path(statement->shape->facts);
+        gathering.summary->may_change_any_table |= has_own_path && changes_rows(statement->shape->facts);
         if (changes_rows(statement->shape->facts))
             add_write(&gathering, statement->shape);
         else if (statement->block)

@@ -13,6 +13,8 @@ typedef struct BlockSummary {
     /* If it may build such a statement from pieces: its words, in lower case, each once and ended by a NUL. */
     Buffer words;
     bool has_more_words; /* than are listed */
+    /* It changes rows of tables that it does not name: it takes names from the catalog, or sets its own search_path. */
+    bool may_change_any_table;
 } BlockSummary;
 
 /* `inner` has the block's statements, and `is_whole` says that it can run no others. NULL if memory ran out. */
