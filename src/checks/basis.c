@@ -96,6 +96,14 @@ static uint64_t unlisted_at(const Write *write, uint64_t column, Cover cover)
     return read_set_is_in_force(read_set, serial) ? serial : 0;
 }
 
+/* A plain read of rows that are not known, as under LIMIT, need not have shown this row. So it does not replace a read
+ * of the row in this transaction, which can be verified. */
+static uint64_t plain_read_at(const Write *write, uint64_t since)
+{
+    bool has_basis = since && since >= write->subject->engine->read_set.transaction_start;
+    return has_basis ? 0 : unlisted_at(write, write->change->id, COVER_NONE);
+}
+
 /* Whether holding the row shows that its column was read under the lock. It does if no lock that left the column unread
  * came after the last read of unknown rows. Past the list of locks, that cannot be told any more. */
 static bool is_seen_if_held(const Write *write, LockState lock, uint64_t since)
@@ -103,7 +111,7 @@ static bool is_seen_if_held(const Write *write, LockState lock, uint64_t since)
     const Target *target = write->use->target;
     uint64_t column = write->change->id;
     uint64_t locked_read_at = unlisted_at(write, column, COVER_ROW_LOCKS);
-    uint64_t read_at = MAX(locked_read_at, unlisted_at(write, column, COVER_NONE));
+    uint64_t read_at = MAX(locked_read_at, plain_read_at(write, since));
     uint64_t blind_lock_at = unlisted_at(write, column + LOCKED_ROWS, COVER_ROW_LOCKS);
     if (read_at <= since || !target->table->shows_system_columns || target->locked_accesses ||
         lock.held == LOCK_BIT(LOCK_KEY_SHARE))
@@ -117,7 +125,7 @@ static bool is_seen_if_held(const Write *write, LockState lock, uint64_t since)
 static bool was_read_under_lock(const Write *write, LockState lock, uint64_t since)
 {
     uint64_t column = write->change->id;
-    uint64_t read_at = MAX(unlisted_at(write, column, COVER_ROW_LOCKS), unlisted_at(write, column, COVER_NONE));
+    uint64_t read_at = MAX(unlisted_at(write, column, COVER_ROW_LOCKS), plain_read_at(write, since));
     if (write->use->target->access->is_at_cursor && unlisted_at(write, column, COVER_CURSOR))
         return true;
     return unlisted_at(write, column, COVER_TABLE) > since || (read_at > since && lock_was_held_by(lock, read_at));
@@ -160,9 +168,10 @@ Basis basis_of_guarded(const Write *write)
     basis.check.spares_held = is_seen_if_held(write, lock, since);
     if (is_recount && target->table->shows_system_columns)
         basis.check.spares_held |= unlisted_at(write, write->change->id + LOCKED_ROWS, COVER_ROW_LOCKS) != 0;
+    /* A row that this transaction wrote is one that it inserted, unless it has also updated rows that are not known. */
     bool may_be_inserted = !verifies && !lock_stops_writers(lock.held) && target->table->shows_system_columns &&
-                           unlisted_at(write, INSERTED_ROWS, COVER_ROW_LOCKS) >
-                               unlisted_at(write, write->change->id + LOCKED_ROWS, COVER_ROW_LOCKS);
+                           unlisted_at(write, INSERTED_ROWS, COVER_ROW_LOCKS) &&
+                           !unlisted_at(write, write->change->id + LOCKED_ROWS, COVER_ROW_LOCKS);
     basis.check.spares_own = basis.check.spares_held || may_be_inserted;
     return with_check(basis, verifies ? CHECK_VALUE : CHECK_UNSEEN);
 }
@@ -201,7 +210,11 @@ bool basis_is_amount(const Write *write, const Sighting *read)
     const Column *column = write->change->column;
     if (strncmp(column->type_name, "timestamp", strlen("timestamp")) == 0)
         return write->value.value.form == VALUE_NULL;
-    Value written = number_written(write);
+    Arena *arena = write->subject->arguments.arena;
+    Value written = number_written(write), sample = write->value.sample;
+    sample.type = sample.type ? sample.type : column->type;
+    if (key_is_number(column) && clock_is_reading(key_canonical_number(sample, arena), arena))
+        return false;
     return !key_is_number(column) || !clock_is_reading(written.form == VALUE_TEXT ? written : number_seen(write, read),
                                                        write->subject->arguments.arena);
 }
@@ -215,6 +228,13 @@ static bool can_be_basis(const Write *write, const Sighting *read, ReadPlace pla
     return read->form == SEEN_WRITTEN && written.value && written.value == written.basis;
 }
 
+/* The latest read that may have shown any value of the table, as through a function. */
+static uint64_t indirect_read_at(const ReadSet *read_set, uint64_t table)
+{
+    return MAX(read_set_unlisted_reads(read_set, table, EVERY_COLUMN, 0).at[COVER_NONE],
+               read_set_unlisted_reads(read_set, EVERY_TABLE, EVERY_COLUMN, 0).at[COVER_NONE]);
+}
+
 /* A read of rows that could not be told apart may have shown a newer value. If it locked them, the server knows. */
 static bool weigh_later_reads(const Write *write, const Sighting *read, ValueCheck *check)
 {
@@ -222,7 +242,20 @@ static bool weigh_later_reads(const Write *write, const Sighting *read, ValueChe
     UnlistedReads reads = read_set_unlisted_reads(read_set, write->use->target->id, write->change->id, write->kind);
     check->spares_held = reads.at[COVER_ROW_LOCKS] > read->serial;
     return MAX(reads.at[COVER_NONE], reads.at[COVER_TABLE]) <= read->serial &&
+           indirect_read_at(read_set, write->use->target->id) <= read->serial &&
            (!check->spares_held || read_set_is_in_force(read_set, reads.at[COVER_ROW_LOCKS]));
+}
+
+/* `SET version = version + 1 WHERE version = 4`, where no read of the row showed the version: the client has another
+ * source than that read. */
+static bool checks_unread_version(const Write *write)
+{
+    const Target *target = write->use->target;
+    for (size_t i = 0; target->checked && i < target->change_count; i++) {
+        if (target->changes[i].column == target->checked)
+            return target->changes[i].assignment->value.kind == FORMULA_ADD && !find_read(write, target->changes[i].id);
+    }
+    return false;
 }
 
 static void add_witnesses(const Write *write, ValueCheck *check)
@@ -255,7 +288,8 @@ Basis basis_of_watched(const Write *write)
     basis.check.spares_from_xid = own.from_xid;
     bool needs_xmin = basis.check.spares_own || own.from_xid;
     if (!is_latest || own.is_unknown || (needs_xmin && !target->table->shows_system_columns) ||
-        !is_comparable(engine, write->change->column, read) || target->is_last_write_wins)
+        !is_comparable(engine, write->change->column, read) || target->is_last_write_wins ||
+        checks_unread_version(write))
         return with_finding(basis, FINDING_UNPROVEN);
     if (target->witness_count)
         add_witnesses(write, &basis.check);

@@ -260,7 +260,7 @@ static void judge_watched(Judgement *judgement, const Write *write)
     bool resets = is_reset(judgement, write, &basis);
     if (basis.finding == FINDING_SAFE || basis.finding == FINDING_NO_READ)
         return;
-    if (resets || !can_prove(judgement, &basis)) {
+    if (resets || write->value.is_unproven || !can_prove(judgement, &basis)) {
         judgement->note = (Verdict){.rule = RULE_UNLOCKED_WRITE,
                                     .action = ACTION_OBSERVED,
                                     .target = write->use->target,
@@ -283,7 +283,9 @@ static void judge_watched(Judgement *judgement, const Write *write)
 static void judge_subtraction(Judgement *judgement, const Write *write)
 {
     const Tracked *change = write->change;
-    if (!change->assignment->text.is_there || !key_is_number(change->column) || !prelude_may_copy(write->subject) ||
+    bool is_computable = change->assignment->text.is_there ||
+                         write->use->written[change - write->use->target->changes].step.form == VALUE_TEXT;
+    if (!is_computable || !key_is_number(change->column) || !prelude_may_copy(write->subject) ||
         column_set_has(&write->use->target->access->tested, change->column->name) ||
         (write->use->target->needs_joins && !judgement->search.filter))
         return;

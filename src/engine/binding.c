@@ -35,6 +35,38 @@ static void bind_key_changes(const Case *subject, TableUse *use)
         use->row_lock = LOCK_NO_KEY_UPDATE;
 }
 
+/* What the column holds after the write, if that is a constant: the assigned one, or the one that names the row. */
+static Value key_part_after(const Case *subject, const TableUse *use, const Column *column, bool *is_assigned)
+{
+    const Target *target = use->target;
+    Arena *arena = &subject->execution->arena;
+    FOR_EACH (assignment, target->access->assignments, target->access->assignment_count) {
+        if (strcmp(assignment->column, column->name) != 0)
+            continue;
+        *is_assigned = true;
+        return key_canonical(assignment_constant(assignment, &subject->arguments), column, arena);
+    }
+    for (size_t i = 0; use->rows.count == 1 && i < target->lookup.count; i++)
+        if (target->lookup.columns[i] == column)
+            return use->rows.items->parts[i];
+    return (Value){0};
+}
+
+/* After `SET sku = 'a'`, what was read under that key may be of the row that had it before. */
+static void bind_taken_keys(const Case *subject, TableUse *use)
+{
+    const Target *target = use->target;
+    use->taken_keys = ARENA_NEW(&subject->execution->arena, uint64_t, target->identity_count);
+    FOR_EACH (key, target->identities, target->identity_count) {
+        Value *parts = ARENA_NEW(&subject->execution->arena, Value, key->count);
+        bool is_assigned = false;
+        for (size_t i = 0; i < key->count; i++)
+            parts[i] = key_part_after(subject, use, key->columns[i], &is_assigned);
+        uint64_t id = is_assigned && row_is_named(key, parts) ? row_id(key, parts) : 0;
+        use->taken_keys[key - target->identities] = rows_find(&use->rows, id) ? 0 : id;
+    }
+}
+
 static void bind_changes(const Case *subject, TableUse *use)
 {
     const Target *target = use->target;
@@ -64,6 +96,8 @@ void binding_fill(const Case *subject, TableUse *use)
     use->rows = operands_rows(&subject->arguments, &target->lookup, target->matches, target->match_count);
     if (target->changes_key && !target->access->inserts)
         bind_key_changes(subject, use);
+    if (target->changes_key && target->policy.has_guard)
+        bind_taken_keys(subject, use);
     bind_changes(subject, use);
     if (is_plain_insert && target->policy.has_guard && target->offered.condition->height == 1)
         bind_offered_row(subject, use);

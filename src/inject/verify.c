@@ -170,7 +170,7 @@ static void select_for_check(PreludeWriter *writer, Buffer *listed, const ValueC
         select_once(writer, listed, witness->column->name);
 }
 
-static void put_new_values(PreludeWriter *writer, const Batch *batch)
+static void put_new_values(PreludeWriter *writer, const Batch *batch, const TableUse *use)
 {
     const Target *target = writer->target;
     FOR_EACH (change, target->changes, target->change_count) {
@@ -180,7 +180,13 @@ static void put_new_values(PreludeWriter *writer, const Batch *batch)
         if (!is_wanted)
             continue;
         prelude_put(writer, ", (");
-        prelude_put_clause(writer, &change->assignment->text);
+        if (change->assignment->text.is_there) {
+            prelude_put_clause(writer, &change->assignment->text);
+        } else {
+            prelude_put_column(writer, change->column, true);
+            prelude_put(writer, "::pg_catalog.numeric + ");
+            prelude_put_value(writer, use->written[change - target->changes].step, OID_NUMERIC);
+        }
         buffer_printf(writer->sql, ") AS lockgate_new_%td", change - target->changes);
     }
 }
@@ -209,7 +215,7 @@ static void put_rows_query(PreludeWriter *writer, const Batch *batch, const Tabl
         select_for_check(writer, &listed, check);
     writer->has_failed |= listed.failed;
     buffer_free(&listed);
-    put_new_values(writer, batch);
+    put_new_values(writer, batch, use);
     prelude_put_source(writer, &batch->search);
     LockMode mode = batch->refuses ? lock_of(batch, use) : LOCK_NONE;
     if (mode)
@@ -232,7 +238,16 @@ static void put_tally(PreludeWriter *writer, const TableUse *use)
                   use - writer->subject->execution->uses);
 }
 
-/* A trigger may update more rows of the table, but only once the statement has updated one. */
+/* By a trigger, a function, or the cascade of a key that the table refers to itself. */
+static bool may_update_more_rows(const Plan *plan, const Target *target)
+{
+    FOR_EACH (key, target->table->foreign_keys, target->table->foreign_key_count)
+        if (target->changes_key && key_table_id(key->parent) == target->id)
+            return true;
+    return plan->has_effects;
+}
+
+/* Such rows follow only once the statement has updated one. */
 static void start_tally(PreludeWriter *writer, const TableUse *use)
 {
     const Table *table = use->target->table;
@@ -241,7 +256,8 @@ static void start_tally(PreludeWriter *writer, const TableUse *use)
         put_tally(writer, use);
     else
         put_update_count(writer, table);
-    prelude_put(writer, table->update_has_effects ? " + 1000000000 * " : " + ");
+    prelude_put(writer,
+                may_update_more_rows(writer->subject->execution->plan, use->target) ? " + 1000000000 * " : " + ");
     prelude_put(writer, "pg_catalog.count(*) + COALESCE(pg_catalog.sum(");
 }
 

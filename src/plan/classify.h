@@ -20,9 +20,12 @@ static inline bool write_can_be_stale(WriteKind kind)
 
 typedef struct {
     WriteKind kind;
-    Value value;    /* the one constant that is written, if there is one and it is short; it borrows nothing */
-    bool is_cast;   /* so the column may get another */
-    bool may_lower; /* it is atomic, and may come to less than the column holds */
+    Value value;      /* the one constant that is written, if there is one and it is short; it borrows nothing */
+    bool is_cast;     /* so the column may get another */
+    bool is_unproven; /* an overwrite for all that lockgate can tell, but the server may make something else of it */
+    Value sample;     /* where there is no one value: the longest constant that goes into it */
+    Value step;       /* the one constant that it adds to the column, if that is all it does */
+    bool may_lower;   /* it is atomic, and may come to less than the column holds */
 } NewValue;
 
 /* With no arguments, the worst that any could make of it. */

@@ -123,6 +123,18 @@ static bool expand(const Arguments *arguments, const Operand *operand, Buffer *v
     return !values->failed && BUFFER_COUNT(values, Value) <= MOST_KEY_VALUES;
 }
 
+Value operand_sample(const Arguments *arguments, const Operand *operand)
+{
+    Buffer *values = &arguments->scratch->values;
+    buffer_clear(values);
+    if (!expand(arguments, operand, values) || !values->length)
+        return UNKNOWN;
+    FOR_EACH (value, BUFFER_ITEMS(values, Value), BUFFER_COUNT(values, Value))
+        if (!value_has_bytes(*value))
+            return UNKNOWN;
+    return *BUFFER_ITEMS(values, Value);
+}
+
 /* A list of rows of `width` values each. */
 typedef struct {
     Buffer *values;

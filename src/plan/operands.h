@@ -37,6 +37,8 @@ typedef struct {
 
 /* VALUE_UNKNOWN unless the operand stands for exactly one. It may borrow from the statement. */
 Value operand_value(const Arguments *arguments, const Operand *operand);
+/* The first of the values that it stands for, if each of them is known and none is NULL; otherwise VALUE_UNKNOWN. */
+Value operand_sample(const Arguments *arguments, const Operand *operand);
 /* Whether both are the very same $n. */
 bool operands_share_parameter(const Arguments *arguments, const Operand *left, const Operand *right);
 Rows operands_rows(const Arguments *arguments, const KeyColumns *key, const Match *matches, size_t match_count);

@@ -149,6 +149,7 @@ typedef struct {
     const char *column;
     Holding holding;
     Node *bound;
+    bool is_optional, is_circular; /* as in Assignment */
 } Hold;
 
 /* Taken before some clauses are read, it tells afterwards what they were made of. */

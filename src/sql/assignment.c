@@ -22,7 +22,11 @@ static void find_holding(Analysis *analysis, const WriteTarget *target, Node *ex
     FOR_EACH_IN (const Hold, hold, target->holds) {
         if (hold->column != assignment->column || hold->holding < assignment->holding)
             continue;
+        if (hold->holding == assignment->holding && (hold->is_optional || hold->is_circular))
+            continue;
         assignment->holding = hold->holding;
+        assignment->is_optional = hold->is_optional;
+        assignment->is_circular = hold->is_circular;
         assignment->bound = operand_read(analysis, hold->bound);
         assignment->is_bound = is_same_name(hold->bound, expression);
     }

@@ -77,7 +77,9 @@ typedef enum {
     FORMULA_OFFERED, /* EXCLUDED.column */
     FORMULA_TABLES,  /* read from `accesses` by a subquery or a join */
     FORMULA_SERVER,  /* now(), nextval() and their kin */
+    FORMULA_HIDDEN,  /* DEFAULT, or what a function of the user's adds to its arguments */
     FORMULA_CALL,    /* any other operator or function of its parts */
+    FORMULA_DERIVED, /* from its first part, as the others direct: round(x, digits), x[i], x ->> key */
     FORMULA_ADD,
     FORMULA_SUBTRACT,
     FORMULA_EXTREME, /* GREATEST, LEAST */
@@ -88,6 +90,8 @@ typedef enum {
     FORMULA_LESS,
     FORMULA_IS_NULL,
     FORMULA_NOT,
+    FORMULA_AND,
+    FORMULA_OR,
 } FormulaKind;
 
 /* As much of an expression as tells where its value comes from. `operand.cast` applies to any kind. */
@@ -103,6 +107,7 @@ typedef struct Formula {
 /* What the WHERE of a write says of a column's current value. Weakest first. */
 typedef enum {
     HELD_NOT,
+    HELD_APART,       /* n NOT IN (3, 4): it may be a state, and no amount */
     HELD_AT_OR_ABOVE, /* n >= bound */
     HELD_ABOVE,       /* n > bound */
     HELD_BELOW,       /* n < bound, n <= bound */
@@ -114,8 +119,10 @@ typedef struct {
     Formula value; /* of several MERGE branches, a CASE */
     Holding holding;
     Operand bound;
-    bool is_bound; /* the bound is the very expression that is assigned */
-    Clause text;   /* of the expression, if it adds or subtracts and can be run again */
+    bool is_bound;    /* the bound is the very expression that is assigned */
+    bool is_optional; /* n = COALESCE(bound, n) */
+    bool is_circular; /* the statement reads the bound from the same table */
+    Clause text;      /* of the expression, if it adds or subtracts and can be run again */
 } Assignment;
 
 typedef struct {

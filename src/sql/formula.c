@@ -9,6 +9,7 @@ typedef struct {
     Level *level;
     const WriteTarget *target;
     const char *column; /* that is assigned */
+    bool is_testing;    /* what it reads decides between values, and goes into none */
 } FormulaReader;
 
 /* Where a value comes from. */
@@ -90,7 +91,7 @@ Formula formula_of_value(Analysis *analysis, const WriteTarget *target, const ch
     if (is_offered(value))
         return (Formula){FORMULA_OFFERED, .column = analysis_keep_name(analysis, value->name)};
     Origin origin = {0};
-    trace(&(FormulaReader){analysis, NULL, target, column}, value, ++analysis->visit, &origin);
+    trace(&(FormulaReader){analysis, NULL, target, column, false}, value, ++analysis->visit, &origin);
     Formula other = {FORMULA_GIVEN, .operand = listed_operand(value)};
     if (origin.accesses || origin.reads_tables)
         other = (Formula){FORMULA_TABLES, .accesses = origin.accesses};
@@ -124,15 +125,23 @@ static Formula read_parts(const FormulaReader *reader, FormulaKind kind, Node *e
     return (Formula){kind, .parts = parts, .count = json_array_size(expressions)};
 }
 
+static FormulaReader testing(const FormulaReader *reader)
+{
+    FormulaReader tester = *reader;
+    tester.is_testing = true;
+    return tester;
+}
+
 static Formula read_case(const FormulaReader *reader, const Node *choice)
 {
     Analysis *analysis = reader->analysis;
     Node *subject = node_get(choice, "arg"), *arms = node_get(choice, "args");
-    Formula compared = subject ? read_part(reader, subject) : (Formula){0};
+    FormulaReader tester = testing(reader);
+    Formula compared = subject ? read_part(&tester, subject) : (Formula){0};
     Formula *parts = ARENA_NEW(analysis->kept, Formula, 2 * json_array_size(arms) + 1);
     size_t count = 0;
     FOR_EACH_NODE (arm, arms) {
-        Formula test = read_part(reader, node_get(node_inside(arm), "expr"));
+        Formula test = read_part(&tester, node_get(node_inside(arm), "expr"));
         parts[count++] = subject ? made_of_two(analysis, FORMULA_EQUAL, compared, test) : test;
         parts[count++] = read_part(reader, node_get(node_inside(arm), "result"));
     }
@@ -160,25 +169,75 @@ static Formula read_operator(const FormulaReader *reader, const Node *operation)
     Analysis *analysis = reader->analysis;
     Node *right_node = node_get(operation, "rexpr");
     bool is_one_item = node_is(operation, "kind", "AEXPR_IN") && json_array_size(node_items(right_node)) == 1;
-    Formula left = read_part(reader, node_get(operation, "lexpr"));
-    Formula right = read_part(reader, is_one_item ? json_array_get(node_items(right_node), 0) : right_node);
+    const char *sign = expression_operator(node_get(operation, "name"));
+    FormulaReader sides = *reader;
+    sides.is_testing |=
+        !node_is(operation, "kind", "AEXPR_NULLIF") && neutral_word_is_among(text_of(sign), "= <> < <= > >= ");
+    Formula left = read_part(&sides, node_get(operation, "lexpr"));
+    Formula right = read_part(&sides, is_one_item ? json_array_get(node_items(right_node), 0) : right_node);
+    if (node_is(operation, "kind", "AEXPR_OP_ANY") && strcmp(sign, "=") == 0)
+        return made_of_two(analysis, FORMULA_EQUAL, left, made_of(analysis, FORMULA_CALL, &right, 1));
     if (node_is(operation, "kind", "AEXPR_NULLIF"))
         return made_of_two(analysis, FORMULA_NULLIF, left, right);
     bool is_plain = is_one_item || node_is(operation, "kind", "AEXPR_OP");
     FOR_EACH (known, OPERATORS, COUNT_OF(OPERATORS)) {
-        if (!is_plain || strcmp(known->sign, expression_operator(node_get(operation, "name"))) != 0)
+        if (!is_plain || strcmp(known->sign, sign) != 0)
             continue;
         Formula formula = made_of_two(analysis, known->kind, known->swaps ? right : left, known->swaps ? left : right);
         return known->negates ? negated(analysis, formula) : formula;
     }
-    return made_of_two(analysis, FORMULA_CALL, left, right);
+    bool looks_up = neutral_word_is_among(text_of(sign), "-> ->> #> #>> ");
+    return made_of_two(analysis, looks_up ? FORMULA_DERIVED : FORMULA_CALL, left, right);
+}
+
+/* Most functions work on their first argument. Those listed take their value from a later one, or from all. */
+static Formula read_call(const FormulaReader *reader, const Node *call)
+{
+    Analysis *analysis = reader->analysis;
+    size_t function_calls = analysis->function_calls;
+    expression_note_call(analysis, reader->level, call);
+    bool may_be_users = analysis->function_calls > function_calls;
+    bool mixes =
+        neutral_word_is_among(text_of(operand_builtin_name(call)),
+                              "age concat concat_ws date_part date_trunc div extract format json_build_array "
+                              "json_build_object jsonb_build_array jsonb_build_object log mod pow power timezone ");
+    Formula formula = read_parts(reader, mixes ? FORMULA_CALL : FORMULA_DERIVED, node_get(call, "args"));
+    if (expression_is_made_by_server(call))
+        formula.kind = FORMULA_SERVER;
+    return may_be_users ? made_of_two(analysis, FORMULA_CALL, formula, (Formula){.kind = FORMULA_HIDDEN}) : formula;
+}
+
+static Formula read_value(const FormulaReader *reader, Node *expression);
+
+static Formula read_subscripted(const FormulaReader *reader, const Node *indirection)
+{
+    FormulaReader tester = testing(reader);
+    Formula whole = read_part(reader, node_get(indirection, "arg"));
+    return made_of_two(reader->analysis, FORMULA_DERIVED, whole,
+                       read_value(&tester, node_get(indirection, "indirection")));
+}
+
+/* `x IS FALSE` is COALESCE(NOT x, false). */
+static Formula read_boolean_test(const FormulaReader *reader, const Node *test)
+{
+    Analysis *analysis = reader->analysis;
+    const char *kind = node_string(test, "booltesttype");
+    Formula formula = read_part(reader, node_get(test, "arg"));
+    if (strstr(kind, "FALSE"))
+        formula = negated(analysis, formula);
+    if (strstr(kind, "UNKNOWN"))
+        formula = made_of(analysis, FORMULA_IS_NULL, &formula, 1);
+    else
+        formula = made_of_two(analysis, FORMULA_COALESCE, formula,
+                              (Formula){FORMULA_GIVEN, .operand = {OPERAND_WORD, .word = "false"}});
+    return strstr(kind, "_NOT_") ? negated(analysis, formula) : formula;
 }
 
 static Formula read_value(const FormulaReader *reader, Node *expression)
 {
     ColumnReference *value = expression_read(reader->analysis, reader->level, expression);
     const char *own = exact_column(reader->target, value);
-    if (!own || strcmp(own, reader->column) != 0)
+    if (!reader->is_testing && (!own || strcmp(own, reader->column) != 0))
         column_mark(reader->analysis, value, USE_MOVED);
     return formula_of_value(reader->analysis, reader->target, reader->column, value);
 }
@@ -194,14 +253,20 @@ static Formula read_plain(const FormulaReader *reader, Node *plain)
         return read_parts(reader, FORMULA_COALESCE, arguments);
     if (node_has(plain, "MinMaxExpr"))
         return read_parts(reader, FORMULA_EXTREME, arguments);
+    if (node_is(node, "boolop", "NOT_EXPR"))
+        return read_parts(reader, FORMULA_NOT, arguments);
     if (node_has(plain, "BoolExpr"))
-        return read_parts(reader, node_is(node, "boolop", "NOT_EXPR") ? FORMULA_NOT : FORMULA_CALL, arguments);
+        return read_parts(reader, node_is(node, "boolop", "AND_EXPR") ? FORMULA_AND : FORMULA_OR, arguments);
+    if (node_has(plain, "BooleanTest"))
+        return read_boolean_test(reader, node);
+    if (node_has(plain, "A_Indirection") && node_has(json_array_get(node_get(node, "indirection"), 0), "A_Indices"))
+        return read_subscripted(reader, node);
+    if (node_has(plain, "SetToDefault"))
+        return (Formula){.kind = FORMULA_HIDDEN};
     if (node_has(plain, "SQLValueFunction"))
         return (Formula){.kind = FORMULA_SERVER};
-    if (node_has(plain, "FuncCall")) {
-        expression_note_call(reader->analysis, reader->level, node);
-        return read_parts(reader, expression_is_made_by_server(node) ? FORMULA_SERVER : FORMULA_CALL, arguments);
-    }
+    if (node_has(plain, "FuncCall"))
+        return read_call(reader, node);
     if (!node_has(plain, "NullTest"))
         return read_value(reader, plain);
     Formula tested = read_part(reader, node_get(node, "arg"));
@@ -221,5 +286,5 @@ static Formula read_part(const FormulaReader *reader, Node *expression)
 
 Formula formula_read(Analysis *analysis, Level *level, const WriteTarget *target, const char *column, Node *expression)
 {
-    return read_part(&(FormulaReader){analysis, level, target, column}, expression);
+    return read_part(&(FormulaReader){analysis, level, target, column, false}, expression);
 }

@@ -119,12 +119,34 @@ static void add_name(Guess *guess, Buffer *names, Text word, size_t limit)
     buffer_append(names, (const void *)&name, sizeof(char *));
 }
 
+/* Whether a table may follow this word: FROM, JOIN, or a comma in a FROM clause. */
+static bool leads_to_table(Text word, bool *is_in_from)
+{
+    bool is_keyword = neutral_word_is_among(word, "from join ");
+    *is_in_from =
+        is_keyword || (*is_in_from && !neutral_word_is_among(word, "where group order select set returning "));
+    return is_keyword || (*is_in_from && text_is(word, ","));
+}
+
+static void read_source(Guess *guess)
+{
+    size_t at = guess->at;
+    while (take_if(guess, "( "))
+        continue;
+    if (!neutral_word_is_among(peek(guess), "select values with "))
+        add_access(guess, take_table(guess), false, false, false);
+    guess->at = at;
+}
+
 static void read_words(Guess *guess, Facts *facts)
 {
     static SettingChange unknown_change = {.is_uncertain = true};
     Text previous = {0};
     size_t reads = 0;
+    bool is_in_from = false;
     for (Text word = take(guess); word.length; previous = word, word = take(guess)) {
+        if (leads_to_table(word, &is_in_from) && !facts->changes_schema && reads++ < MOST_READS)
+            read_source(guess);
         if (!is_name(word))
             continue;
         size_t at = guess->at;
@@ -136,10 +158,7 @@ static void read_words(Guess *guess, Facts *facts)
             facts->setting_count = 1;
         }
         facts->cascades |= text_is_ignoring_case(word, "cascade");
-        if (neutral_word_is_among(word, "from join ") && !facts->changes_schema && reads++ < MOST_READS)
-            add_access(guess, take_table(guess), false, false, false);
-        else
-            read_write(guess, previous, word);
+        read_write(guess, previous, word);
         guess->at = at;
     }
 }

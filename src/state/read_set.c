@@ -313,6 +313,13 @@ void read_set_supersede(ReadSet *read_set, uint64_t row)
         stored->sightings[i].is_superseded = true;
 }
 
+void read_set_drop_key(ReadSet *read_set, uint64_t row)
+{
+    ReadSetRow *stored = find_latest(read_set, row);
+    if (stored)
+        drop_row(read_set, stored);
+}
+
 void read_set_forget_row(ReadSet *read_set, uint64_t row, uint64_t serial)
 {
     ReadSetRow *stored = find_latest(read_set, row);

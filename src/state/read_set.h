@@ -17,6 +17,9 @@ enum { READ_SET_BUDGET = 2 << 20, MOST_KINDS = 4 };
 /* Stand in for a column's id, to note something of whole rows. */
 enum { EVERY_COLUMN = 1, INSERTED_ROWS = 2, LOCKED_ROWS = 3, UNREAD_ROWS = 4 };
 
+/* Stands in for a table's id. */
+enum { EVERY_TABLE = 0 };
+
 /* What kept other writers off the rows of a read. */
 typedef enum {
     COVER_NONE,
@@ -84,6 +87,8 @@ size_t read_set_store_unless_seen(ReadSet *read_set, uint64_t table, uint64_t ro
 void read_set_withdraw(ReadSet *read_set, uint64_t serial);
 /* The connection has written the row. */
 void read_set_supersede(ReadSet *read_set, uint64_t row);
+/* The key now names another row than it did. A rollback does not bring back what was seen under it. */
+void read_set_drop_key(ReadSet *read_set, uint64_t row);
 void read_set_forget_row(ReadSet *read_set, uint64_t row, uint64_t serial);
 
 /* A write by one kind of key may have hit any row that is remembered by another. */

@@ -49,6 +49,7 @@ typedef struct {
     Rows rows;                 /* by the target's lookup key */
     LockMode row_lock;         /* the target's, or weaker where a key is only written back as it is */
     bool moves_rows;           /* it changes the key by which it finds them */
+    uint64_t *taken_keys;      /* for each of the target's identities: the id that it gives a row, or 0; may be NULL */
     NewValue *written;         /* for each of the target's changes */
     NewValue **written_by_row; /* and, where it is not NULL, for each of `rows` */
     Value *offered;            /* for each of the table's columns: what an INSERT of one row gives it; may be NULL */

@@ -2,6 +2,7 @@
 
 #include "track/engine_state.h"
 #include "track/learn_fields.h"
+#include "track/learn_indirect.h"
 #include "track/learn_locks.h"
 #include "track/learn_writes.h"
 #include "track/sharing.h"
@@ -398,6 +399,7 @@ void learn_reads(Engine *engine, Execution *execution, int64_t rows)
     execution->result.remembered = 0;
     if (rows == 0 || execution->is_wrapped)
         return;
+    learn_indirect_reads(engine, execution);
     FOR_EACH (use, execution->uses, execution->use_count) {
         const Target *target = use->target;
         use->has_unnamed_rows |= !use->fields || !target->recogniser_count;

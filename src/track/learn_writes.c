@@ -175,6 +175,8 @@ static void learn_update(Engine *engine, const Execution *execution, const Table
         FOR_EACH (row, use->rows.items, use->rows.count)
             read_set_forget_row(&engine->read_set, row->id, execution->moment);
     }
+    for (size_t i = 0; use->taken_keys && i < target->identity_count; i++)
+        read_set_drop_key(&engine->read_set, use->taken_keys[i]);
     if (use->written)
         learn_changes(engine, execution, use, kind, count);
     if (use->counted)
