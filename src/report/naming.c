@@ -52,6 +52,12 @@ bool name_is_status(const char *column)
     return name_says(column, AT_THE_END, "status,state");
 }
 
+bool name_is_list(const char *column)
+{
+    return name_says(column, AT_THE_END, "items,entries,members,tags,ids,list") &&
+           !name_says(column, ANYWHERE, "num,count,total,max,min");
+}
+
 const char *name_guess_amount(const char *table, const char *column)
 {
     if (name_is_clock(column) || name_says(column, ANYWHERE,

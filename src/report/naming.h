@@ -12,6 +12,8 @@ bool name_says(const char *name, WordPlace place, const char *phrases);
 bool name_is_clock(const char *column);
 /* status, paymentState */
 bool name_is_status(const char *column);
+/* items, member_ids: an array or a JSON list, which is read, added to and written back. */
+bool name_is_list(const char *column);
 /* "a balance", "a stock" or "a quota"; NULL if it looks like none. */
 const char *name_guess_amount(const char *table, const char *column);
 /* An amount, or another number that is added to: num_stars, total. */

@@ -45,7 +45,8 @@ static const char *reason_to_guard(const Proposal *proposal, const SeenWrite *wr
     if (was_stale(proposal, write, column->name))
         return "changed between a read and a write";
     bool is_decisive = name_guess_amount(write->table.name, column->name) ||
-                       (name_is_status(column->name) && !is_also_set_blindly(proposal, write, column->name));
+                       ((name_is_status(column->name) || name_is_list(column->name)) &&
+                        !is_also_set_blindly(proposal, write, column->name));
     if (!column->was_read || write->path->has_version_check || !is_decisive)
         return NULL;
     return column->kind == SET_SUBTRACT ? "checked, then subtracted from" : "read, then overwritten";

@@ -42,6 +42,8 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     kit_add(&kit, 50, overwrite("s.t", "price", READ_IN_TRANSACTION));
     kit_add(&kit, 50, overwrite("s.t", "credit", READ_NONE));
     kit_add(&kit, 1, overwrite("s.t", "stock", READ_IN_TRANSACTION));
+    kit_add(&kit, 1, overwrite("s.u", "items", READ_IN_TRANSACTION));
+    kit_add(&kit, 1, overwrite("s.u", "max_items", READ_IN_TRANSACTION));
     static const char *const stale[] = {"likes", "updated_unix", "last_used"};
     FOR_EACH (name, stale, COUNT_OF(stale)) {
         Finding finding = overwrite("s.t", *name, READ_IN_TRANSACTION);
@@ -51,6 +53,7 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     kit_close(&kit);
     const char *yaml = audit_ok("suggest %s", kit.path);
     assert_contains(yaml, "guard: [stock, likes]  # stock: read, then overwritten; likes: changed between");
+    assert_contains(yaml, "guard: [items]");
     assert_contains(yaml, "#   ALTER TABLE s.t ADD CHECK (stock >= 0);");
 }
 
