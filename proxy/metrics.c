@@ -130,7 +130,9 @@ static void put_label_value(Buffer *out, const char *value)
 static void put_finding(void *context, const AuditCount *count)
 {
     FindingTotals *totals = context;
-    totals->by_rule[count->rule] += count->count;
+    /* A migration that is still trying has not timed out. */
+    if (count->rule != RULE_LOCK_TIMEOUT || count->action != ACTION_RETRIED)
+        totals->by_rule[count->rule] += count->count;
     totals->refusals += count->action == ACTION_REFUSED ? count->count : 0;
     buffer_printf(totals->out, "lockgate_findings_total{rule=\"%s\",action=\"%s\",table=\"", rule_name(count->rule),
                   action_name(count->action));

@@ -6,6 +6,7 @@ watch: numbers                # columns verified with no rule: numbers, all or n
 read_window: 10s              # how long a read from before the transaction counts
 outside_transaction: reject   # verify: each request keeps its connection, so such a read can back a guarded write
 strategy: auto                # reads take turns (auto), are locked (pessimistic), or neither (optimistic, merge)
+replay: true                  # send the victim of a deadlock again
 
 timeouts:
   lock: 30s                   # the lock_timeout of sessions that have none
@@ -13,6 +14,7 @@ timeouts:
   turn: 1s                    # the longest wait for a turn
   transaction: off            # ends a session whose transaction is open for longer...
   idle_in_transaction: 60s    # ...or idle for longer, while it holds a lock that lockgate looks after
+  migration: 10min            # how long ALTER TABLE and its kin try for their lock, in short attempts
 
 tables:
   accounts:                   # in every schema, with its partitions, children and simple views
@@ -53,4 +55,5 @@ clients:                      # the first match wins, and overrides only what it
     tables: {orders: {append_only: true}}  # added to those above
     read_window: 1min
     outside_transaction: verify
-    timeouts: {lock: 10s, lock_max: 30s, transaction: 10min, idle_in_transaction: off}
+    replay: false
+    timeouts: {lock: 10s, lock_max: 30s, transaction: 10min, idle_in_transaction: off, migration: 1min}

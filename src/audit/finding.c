@@ -11,6 +11,7 @@ static const char *const action_names[ACTION_COUNT] = {
     [ACTION_REFUSED] = "refused",   [ACTION_LOCKED] = "locked",         [ACTION_VERIFIED] = "verified",
     [ACTION_BOUNDED] = "bounded",   [ACTION_TERMINATED] = "terminated", [ACTION_ALLOWED] = "allowed",
     [ACTION_OBSERVED] = "observed", [ACTION_MERGED] = "merged",         [ACTION_DELAYED] = "delayed",
+    [ACTION_RETRIED] = "retried",
 };
 
 const FindingKind *rule_kind(Rule rule)

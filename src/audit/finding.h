@@ -51,6 +51,7 @@ typedef enum {
     ACTION_OBSERVED,
     ACTION_DELAYED,
     ACTION_MERGED,
+    ACTION_RETRIED,
     ACTION_COUNT,
 } Action;
 

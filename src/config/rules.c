@@ -16,7 +16,8 @@ enum { LARGEST_FILE = 16 << 20 };
 static const RulesFile DEFAULTS = {
     .rules = {.id = 1,
               .defaults = {.read_window = 10000,
-                           .timeouts = {.lock = 30000, .idle_in_transaction = 60000, .turn = 1000}},
+                           .timeouts = {.lock = 30000, .idle_in_transaction = 60000, .turn = 1000, .migration = 600000},
+                           .replay = true},
               .strategy = STRATEGY_AUTO},
 };
 

@@ -15,7 +15,7 @@ typedef enum { ON_VIOLATION_REPAIR, ON_VIOLATION_REJECT, ON_VIOLATION_WARN } OnV
 
 /* Milliseconds; 0 is off. */
 typedef struct {
-    uint32_t lock, lock_max, transaction, idle_in_transaction, turn;
+    uint32_t lock, lock_max, transaction, idle_in_transaction, turn, migration;
 } Timeouts;
 
 /* What a `clients` entry may override. */
@@ -26,6 +26,7 @@ typedef struct {
     OutsideTransaction outside_transaction;
     Timeouts timeouts;
     bool is_exempt; /* its own entry says `mode: observe`, which a table's `mode: enforce` does not override */
+    bool replay;
 } ClientPolicy;
 
 typedef struct {

@@ -11,6 +11,7 @@
     {"read_window", VALUE_DURATION, .offset = (at) + offsetof(ClientPolicy, read_window)}, \
     {"outside_transaction", VALUE_CHOICE, (at) + offsetof(ClientPolicy, outside_transaction), \
      .words = {"reject", "verify"}}, \
+    {"replay", VALUE_SWITCH, .offset = (at) + offsetof(ClientPolicy, replay)}, \
     {"timeouts", VALUE_TIMEOUTS, (at) + offsetof(ClientPolicy, timeouts), .keys = TIMEOUT_KEYS}
 // clang-format on
 
@@ -20,6 +21,7 @@ static const RulesKey TIMEOUT_KEYS[] = {
     {"transaction", VALUE_DURATION, .offset = offsetof(Timeouts, transaction)},
     {"idle_in_transaction", VALUE_DURATION, .offset = offsetof(Timeouts, idle_in_transaction)},
     {"turn", VALUE_DURATION, .offset = offsetof(Timeouts, turn)},
+    {"migration", VALUE_DURATION, .offset = offsetof(Timeouts, migration)},
     {0},
 };
 

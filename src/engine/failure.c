@@ -61,7 +61,7 @@ static bool is_about_schema(Text sqlstate)
     return false;
 }
 
-static const Target *locking_target(const Execution *execution)
+const Target *failure_locking_target(const Execution *execution)
 {
     if (!execution)
         return NULL;
@@ -82,7 +82,7 @@ static void report_lock_failure(Engine *engine, const Execution *execution, cons
     Verdict verdict = {.rule = is_deadlock ? RULE_DEADLOCK : RULE_LOCK_TIMEOUT,
                        .action = ACTION_OBSERVED,
                        .sqlstate = is_deadlock ? "40P01" : "55P03",
-                       .target = locking_target(execution),
+                       .target = failure_locking_target(execution),
                        .holder = holder.session,
                        .related_text = holder.statement[0] ? holder.statement : NULL};
     engine_report(engine, execution, &verdict, prelude);

@@ -9,5 +9,7 @@
 void engine_fail(Engine *engine, Execution *execution, const Prelude *prelude, Text error, Buffer *replacement);
 /* Whether the body of an ErrorResponse says that a wait passed lock_timeout. */
 bool failure_is_lock_timeout(Text error);
+/* The table whose lock the statement most likely waited for. Both may be NULL. */
+const Target *failure_locking_target(const Execution *execution);
 
 #endif

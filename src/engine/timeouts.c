@@ -8,7 +8,7 @@
 
 /* A concurrent index build that is cut short leaves an invalid index, and an advisory lock is there to be waited for.
  */
-static uint32_t wanted_timeout(const Engine *engine, const Facts *facts)
+uint32_t engine_wanted_timeout(const Engine *engine, const Facts *facts)
 {
     const Settings *settings = &engine->pipeline.predicted.level.now;
     const Timeouts *timeouts = &engine->policy->timeouts;
@@ -57,7 +57,7 @@ void engine_align_timeout(const Engine *engine, const Facts *facts, uint32_t bou
                           TimeoutChange *change)
 {
     const TransactionLevel *level = &engine->pipeline.predicted.level;
-    uint32_t wanted = wanted_timeout(engine, facts);
+    uint32_t wanted = engine_wanted_timeout(engine, facts);
     if (bound && (!wanted || bound < wanted))
         wanted = bound;
     change->way = TIMEOUT_KEEP;
@@ -72,7 +72,9 @@ void engine_align_timeout(const Engine *engine, const Facts *facts, uint32_t bou
     bool is_own_local = level->now.has_own_lock_timeout != level->at_commit.has_own_lock_timeout ||
                         level->now.own_lock_timeout != level->at_commit.own_lock_timeout;
     bool is_local = engine->client.is_pooled || bound || facts->advisory_lock_count || is_own_local;
-    change->way = choose_way(engine, facts, is_local, place, is_parse);
+    /* Of the commands that allow nothing else in their transaction, none gets a bound. */
+    bool is_attempt = bound && (kind == STATEMENT_OTHER || kind == STATEMENT_TRUNCATE);
+    change->way = is_attempt ? TIMEOUT_AS_PRELUDE : choose_way(engine, facts, is_local, place, is_parse);
     change->update = (SettingUpdate){SETTING_INJECTED_LOCK_TIMEOUT, .is_local = is_local,
                                      .is_alone = change->way == TIMEOUT_ON_ITS_OWN, .value = wanted};
     /* SET takes no snapshot, which SET TRANSACTION may still need; but outside BEGIN, SET LOCAL logs a warning. */

@@ -26,6 +26,8 @@ typedef struct {
     char sql[80];
 } TimeoutChange;
 
+/* The lock_timeout that this statement gets if it has no bound. */
+uint32_t engine_wanted_timeout(const Engine *engine, const Facts *facts);
 /* What has to go ahead of this statement. `bound` is its execution's, or 0. With `is_parse`, only its Parse is being
  * sent. */
 void engine_align_timeout(const Engine *engine, const Facts *facts, uint32_t bound, Place place, bool is_parse,

@@ -157,6 +157,7 @@ static void resolve_names(Plan *plan, const Facts *facts, Resolver *resolver)
     FOR_EACH (function, facts->functions, facts->function_count) {
         Volatility volatility = resolve(resolver, (CatalogName){NAME_FUNCTION, {.name = *function}}, NULL).volatility;
         plan->has_effects |= volatility == VOLATILITY_MAY_WRITE;
+        plan->calls_writer |= volatility == VOLATILITY_MAY_WRITE;
         plan->calls_volatile |= volatility != VOLATILITY_NONE;
     }
 }

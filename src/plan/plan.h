@@ -132,7 +132,8 @@ typedef struct Plan {
     uint64_t description; /* a hash of the last RowDescription that agreed with all this */
     bool shows_one_table; /* the result is just `*` */
     bool writes, locks;
-    bool has_effects; /* a trigger or function may change any row */
+    bool has_effects;  /* a trigger or function may change any row */
+    bool calls_writer; /* a function that the statement names may */
     bool calls_volatile;
     bool has_met_checks; /* their `plan` hooks have run */
 } Plan;

@@ -12,6 +12,7 @@
 
 #include "session/expected.h"
 #include "session/names.h"
+#include "session/retry_state.h"
 #include "session/session.h"
 #include "state/pipeline.h"
 #include "wire/framer.h"
@@ -32,6 +33,7 @@ struct SessionHost {
     SessionCounters counters;
     Script script;
     Buffer parameters, fields, error, sql;
+    size_t journal_bytes; /* of its sessions, roughly */
 };
 
 typedef enum {
@@ -90,6 +92,7 @@ struct Session {
     Framer client, server;
     ExpectedQueue expected;
     Names names;
+    Retry retry;
 
     Pause pause;
     Segment segment;

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t serial; /* of that prepared statement; for DUE_READY, of the last statement before it */
     /* In a Query whose text was changed: from this character on, it is `shift` further than in the client's text. */
     long start, shift;
+    size_t offset; /* of its statement in the text of the Query that was sent */
 } Expected;
 
 typedef struct {

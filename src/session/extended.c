@@ -6,6 +6,7 @@
 #include "session/conversation.h"
 #include "session/from_client.h"
 #include "session/injected.h"
+#include "session/migration.h"
 #include "session/statements.h"
 #include "track/learn_fields.h"
 
@@ -236,6 +237,11 @@ static void send_bind(Session *session, const Message *message, Bind *bind, Exec
         execution->result.formats = (Text){arena_text(&execution->arena, formats), formats.length};
     if (bind->rest.failed)
         execution_ignore_values(execution);
+    SavepointCommands commands = migration_prepare(session, execution, statement->text.length);
+    for (size_t i = 0; i < COUNT_OF(commands.sql); i++) {
+        if (commands.sql[i])
+            injected_send_statement(session, text_of(commands.sql[i]), NULL, 0, (Expected){.purpose = FOR_NOBODY});
+    }
     if (execution->decision.bound)
         align_timeout(session, statement->shape->facts, execution->decision.bound, false);
     for (Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next)
@@ -278,7 +284,11 @@ bool extended_bind(Session *session, Message *message)
         bind = read_names(session, message);
     }
     Execution *execution = NULL;
-    if (!bind.prepared || !align_timeout(session, facts, 0, false) || !judge_bind(session, &bind, &execution))
+    if (!bind.prepared || !align_timeout(session, facts, 0, false))
+        return false;
+    if (migration_awaits_replies(session, bind.prepared->statement->shape))
+        return session_pause(session, PAUSE_FOR_REPLIES);
+    if (!judge_bind(session, &bind, &execution))
         return false;
     send_bind(session, message, &bind, execution);
     return true;

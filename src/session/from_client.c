@@ -7,6 +7,7 @@
 #include "session/conversation.h"
 #include "session/extended.h"
 #include "session/injected.h"
+#include "session/migration.h"
 #include "session/shielded_lookup.h"
 #include "session/simple_query.h"
 #include "session/statements.h"
@@ -112,6 +113,8 @@ static bool may_lose_server(const Session *session, char type)
 static bool handle(Session *session, Message *message)
 {
     char type = message->type;
+    if (migration_holds_back(session, type))
+        return session_pause(session, PAUSE_FOR_REPLIES);
     if (type == 'X') {
         pass_terminate(session, message);
     } else if (session->copies_due && !session->is_copying_in) {
@@ -167,7 +170,7 @@ static bool may_go_on(const Session *session)
 
 void client_advance(Session *session)
 {
-    while (!session->is_over && !session->has_terminated && may_go_on(session)) {
+    while (!session->is_over && !session->has_terminated && !session->retry.replay && may_go_on(session)) {
         session->pause = PAUSE_NONE;
         if (!expected_count(&session->expected))
             engine_settle(session->engine);

@@ -8,6 +8,8 @@
 #include "engine/timeouts.h"
 #include "engine/transaction_events.h"
 #include "session/conversation.h"
+#include "session/journaling.h"
+#include "session/retry.h"
 #include "session/server_error.h"
 #include "session/statements.h"
 #include "track/findings.h"
@@ -135,6 +137,7 @@ static void complete_result(Session *session, Expected *entry, const Message *me
 {
     Engine *engine = session->engine;
     int64_t rows = message->type == 'C' ? count_in_tag(message->body) : ROWS_UNCOUNTED;
+    journaling_note_result(session, entry, true);
     if (entry->purpose == FOR_PRELUDE)
         engine_prelude_done(engine, entry->execution, entry->prelude);
     if (entry->purpose == FOR_PRELUDE && entry->prelude == entry->execution->decision.postlude &&
@@ -249,6 +252,7 @@ static bool take_ready(Session *session, const Expected *entry, const Message *m
     release_head(session, true);
     if (!is_greeting && !engine_has_logged_in(session->engine))
         engine_take_settings(session->engine, NULL, 0);
+    journaling_note_ready(session);
     return true;
 }
 
@@ -307,7 +311,7 @@ static bool handle(Session *session, Message *message)
 {
     Expected *entry = head(session);
     char type = message->type;
-    bool is_in_result = entry && entry->due == DUE_RESULT;
+    bool is_in_result = entry && entry->due == DUE_RESULT && !session->retry.replay;
     if (type == 'D' && is_in_result)
         return handle_row(session, entry, message);
     if (type == 'd' && is_in_result && entry->purpose == FOR_CLIENT) {
@@ -317,6 +321,8 @@ static bool handle(Session *session, Message *message)
     }
     if (!framer_collect(&session->server, message, LONGEST_ROW_READ))
         return false;
+    if (session->retry.replay && retry_take_reply(session, message))
+        return true;
     if (type == 'E')
         server_error_handle(session, message);
     else if (type == 'N')

@@ -4,6 +4,7 @@
 #include "engine/transaction_events.h"
 #include "session/conversation.h"
 #include "session/from_server.h"
+#include "session/retry.h"
 #include "session/shielded_lookup.h"
 
 #include <stdio.h>
@@ -114,6 +115,8 @@ void server_error_handle(Session *session, const Message *message)
         session_give_up(session, RULE_PROTOCOL, "08P01", "the server keeps refusing to set lock_timeout");
         return;
     }
+    if (retry_take_error(session, entry, message))
+        return;
     Buffer *replacement = &session->host->error;
     buffer_clear(replacement);
     judge_failure(session, entry, message->body, replacement);

@@ -7,6 +7,8 @@
 #include "session/conversation.h"
 #include "session/from_client.h"
 #include "session/from_server.h"
+#include "session/journaling.h"
+#include "session/retry.h"
 #include "session/statements.h"
 
 #include <stdlib.h>
@@ -117,6 +119,7 @@ void session_free(Session *session)
         session_drop_head(session);
     buffer_free(&session->expected.entries);
     statements_finish(session);
+    retry_free(session);
     names_free(&session->names, session->engine);
     engine_free(session->engine);
     buffer_free(&session->client.held);
@@ -162,6 +165,7 @@ static bool begin_call(Session *session, SessionIo *io)
     session->io = io;
     engine_set_time(session->engine, io->now);
     session->is_urgent = false;
+    session->retry.recorded = outlet_length(&io->to_server);
     if (session->withheld.data) {
         buffer_append_text(to_client(session), buffer_text(&session->withheld));
         buffer_free(&session->withheld);
@@ -217,7 +221,9 @@ static void advance(Session *session)
     bool was_between_messages = framer_is_between_messages(&session->server) && !session->progress.sent_bytes;
     server_advance(session);
     framer_keep_rest(&session->server);
+    retry_advance(session);
     client_advance(session);
+    journaling_add_sent(session);
     framer_keep_rest(&session->client);
     uint64_t held = engine_take_lock_hold_time(session->engine);
     if (held)
@@ -245,6 +251,7 @@ void session_from_server(Session *session, Text input, SessionIo *io)
 {
     if (!begin_call(session, io))
         return;
+    journaling_add_replies(session, input);
     framer_feed(&session->server, input);
     advance(session);
 }
@@ -263,6 +270,8 @@ void session_tick(Session *session, SessionIo *io)
     if (session->pause == PAUSE_FOR_TURN && !session->is_over) {
         session->pause = PAUSE_FOR_NOTHING;
         advance(session);
+    } else if (session->retry.replay && !session->is_over) {
+        advance(session);
     }
 }
 
@@ -279,7 +288,8 @@ static bool is_holding_back(const Session *session)
 
 void session_cancel(Session *session, SessionIo *io)
 {
-    session->is_cancelled |= is_holding_back(session);
+    retry_cancel(session);
+    session->is_cancelled |= !session->retry.replay && is_holding_back(session);
     session_tick(session, io);
 }
 
@@ -324,11 +334,13 @@ SessionStatus session_status(const Session *session)
     return (SessionStatus){
         .is_over = session->is_over,
         .needs_cancel = session->needs_cancel,
-        .is_full = session->pause != PAUSE_NONE && framer_held(&session->client) >= FULL_BACKLOG,
+        .is_full =
+            (session->pause != PAUSE_NONE || session->retry.replay) && framer_held(&session->client) >= FULL_BACKLOG,
         .is_idle =
             is_waiting && session->status == 'I' && session->segment == SEGMENT_EMPTY && !framer_held(&session->client),
         .has_job = session->progress.wants_job && !session->is_over,
-        .deadline = sooner(turn_deadline, engine_deadline(session->engine, is_waiting)),
+        .deadline =
+            sooner(sooner(turn_deadline, retry_deadline(session)), engine_deadline(session->engine, is_waiting)),
     };
 }
 

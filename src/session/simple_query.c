@@ -8,6 +8,7 @@
 #include "session/from_client.h"
 #include "session/from_server.h"
 #include "session/injected.h"
+#include "session/migration.h"
 #include "session/statements.h"
 
 #include <assert.h>
@@ -27,6 +28,7 @@ typedef struct {
     size_t copied;
     size_t count; /* of the client's statements */
     bool is_edited;
+    bool may_travel_alone; /* the text has one statement, or can be split */
     size_t begun;
     long characters, start, shift;
 } Piece;
@@ -50,6 +52,13 @@ static void copy_up_to(Piece *piece, size_t end, bool is_followed)
     piece->copied = end;
 }
 
+/* Where a place in the client's text that is not yet copied comes to lie in the text that is sent. */
+static size_t sent_offset(const Piece *piece, size_t offset)
+{
+    size_t written = piece->is_edited ? to_server(piece->session)->length - piece->begun - sizeof(uint32_t) : 0;
+    return written + offset - piece->copied;
+}
+
 static void expect_in_piece(Piece *piece, Expected entry)
 {
     entry.is_in_query = true;
@@ -64,6 +73,7 @@ static void splice(Piece *piece, size_t offset, bool follows_statement, Text sql
     copy_up_to(piece, offset, true);
     Buffer *out = to_server(piece->session);
     size_t before = out->length;
+    entry.offset = sent_offset(piece, offset);
     buffer_append_string(out, follows_statement ? "\n;" : "");
     buffer_append_text(out, sql);
     buffer_append_char(out, ';');
@@ -190,6 +200,12 @@ static void add_statement(Piece *piece, const Statement *statement, Execution *e
     size_t start = start_of(piece, statement);
     if (session->progress.sent_bytes && !piece->count)
         keep_dialect(piece);
+    SavepointCommands commands =
+        migration_prepare(session, execution, piece->may_travel_alone ? statement->text.length : SIZE_MAX);
+    for (size_t i = 0; i < COUNT_OF(commands.sql); i++) {
+        if (commands.sql[i])
+            splice(piece, start, false, text_of(commands.sql[i]), (Expected){.purpose = FOR_NOBODY});
+    }
     align_timeout(piece, statement, execution->decision.bound);
     const char *unwrapping = session->progress.is_wrapped ? unwrapping_for(execution) : NULL;
     if (unwrapping)
@@ -197,6 +213,7 @@ static void add_statement(Piece *piece, const Statement *statement, Execution *e
     for (Prelude *prelude = execution->decision.preludes; prelude; prelude = prelude->next)
         splice_prelude(piece, start, execution, prelude, false);
     Expected entry = statements_send(session, execution, kind == STATEMENT_PREPARE ? statement_keep(statement) : NULL);
+    entry.offset = sent_offset(piece, start);
     entry.hides_warning = session->progress.is_wrapped && kind == STATEMENT_BEGIN;
     session->progress.is_wrapped &= session->pipeline->predicted.status == TRANSACTION_IMPLICIT;
     entry.defers_tag = is_last && session->progress.is_wrapped;
@@ -343,6 +360,8 @@ static bool judge_first(Piece *piece, const Script *script, Execution **executio
         return session_pause(session, PAUSE_FOR_REPLIES);
     if (change.way == TIMEOUT_ON_ITS_OWN)
         injected_send_timeout(session, &change);
+    if (migration_awaits_replies(session, script->statements[session->progress.next].shape))
+        return session_pause(session, PAUSE_FOR_REPLIES);
     if (!look_ahead(session, script))
         return false;
     for (Need need = NEED_NOTHING; (need = judge_next(piece, script, false, execution)) != NEED_NOTHING;) {
@@ -357,13 +376,16 @@ static bool send_statements(Piece *piece, const Message *message, const Script *
     Session *session = piece->session;
     Progress *progress = &session->progress;
     bool is_splittable = script->count > 1 && (progress->sent_bytes || may_split(script));
+    piece->may_travel_alone = is_splittable || script->count == 1;
     for (bool is_refused = false; progress->next < script->count && !is_refused; progress->next++) {
         const Statement *statement = &script->statements[progress->next];
         Execution *execution = NULL;
         if (piece->count == 0 && !judge_first(piece, script, &execution))
             return false;
-        bool is_long = piece->count >= MOST_STATEMENTS_PER_PIECE && is_splittable;
-        if (piece->count && (is_long || judge_next(piece, script, false, &execution) != NEED_NOTHING)) {
+        bool ends_piece =
+            is_splittable && (piece->count >= MOST_STATEMENTS_PER_PIECE || migration_holds_back(session, 'Q') ||
+                              migration_awaits_replies(session, statement->shape));
+        if (piece->count && (ends_piece || judge_next(piece, script, false, &execution) != NEED_NOTHING)) {
             engine_drop_lookup(session->engine);
             if (is_splittable)
                 return send_part(piece, start_of(piece, statement));

@@ -308,7 +308,7 @@ static Outcome analyse(Facts *facts, Arena *arena, const Neutral *neutral, Node 
     return analysis.budget ? OUTCOME_READ : OUTCOME_OVER_BUDGET;
 }
 
-ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, Effort effort)
+ScriptResult commands_read(Facts *facts, SideEffects *side_effects, Arena *arena, const Neutral *neutral, Effort effort)
 {
     if (!neutral->text.length) {
         facts->kind = STATEMENT_EMPTY;
@@ -324,6 +324,8 @@ ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, E
     if (outcome != OUTCOME_READ) {
         arena_free(arena);
         *facts = guess_facts(arena, neutral);
+    } else {
+        *side_effects = side_effects_read(tree.statement, neutral->text, facts, arena);
     }
     tree_free(&tree);
     if (outcome == OUTCOME_NO_MEMORY)

@@ -12,6 +12,7 @@ typedef enum {
 } Effort;
 
 /* What the facts point at goes into the empty `arena`. */
-MUST_CHECK ScriptResult commands_read(Facts *facts, Arena *arena, const Neutral *neutral, Effort effort);
+MUST_CHECK ScriptResult commands_read(Facts *facts, SideEffects *side_effects, Arena *arena, const Neutral *neutral,
+                                      Effort effort);
 
 #endif

@@ -12,6 +12,7 @@
 #define LOCKGATE_SQL_SCRIPT_H
 
 #include "sql/facts.h"
+#include "sql/side_effects.h"
 #include "sql/statement.h"
 
 /* Counted references. */
@@ -19,6 +20,7 @@ typedef struct Shape {
     uint64_t id;      /* the same in every run and thread; the audit log's fingerprint */
     const char *text; /* with $1, $2, ... for its slots, and no comments; cut short past 8 kB */
     const Facts *facts;
+    SideEffects side_effects;
     /* For the cache's user. Released with the shape. */
     void *attachment;
     void (*release_attachment)(void *attachment);

@@ -41,9 +41,10 @@ static ScriptResult read_facts(Entry *entry, const Neutral *neutral, bool is_qui
     if (cost == SIZE_MAX)
         return SCRIPT_NO_MEMORY;
     if (neutral->is_unterminated || neutral->is_partial || cost > SHAPE_COST_LIMIT)
-        return commands_read(&entry->facts, &entry->arena, neutral, EFFORT_NONE);
+        return commands_read(&entry->facts, &entry->shape.side_effects, &entry->arena, neutral, EFFORT_NONE);
     parse_budget_take(cost);
-    ScriptResult result = commands_read(&entry->facts, &entry->arena, neutral, is_quick ? EFFORT_QUICK : EFFORT_FULL);
+    ScriptResult result = commands_read(&entry->facts, &entry->shape.side_effects, &entry->arena, neutral,
+                                        is_quick ? EFFORT_QUICK : EFFORT_FULL);
     parse_budget_give_back(cost);
     return result;
 }

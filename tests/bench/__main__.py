@@ -16,6 +16,7 @@ import rows_bulk
 import rows_contention
 import rows_memory
 import rows_queries
+import rows_replay
 import rows_scaling
 import rows_turns
 import rows_workers
@@ -24,7 +25,17 @@ from processes import Failure
 from report import HEADER, describe_machine
 from servers import postgres
 
-GROUPS = (rows_queries, rows_bulk, rows_contention, rows_turns, rows_memory, rows_workers, rows_scaling, rows_audit)
+GROUPS = (
+    rows_queries,
+    rows_bulk,
+    rows_contention,
+    rows_turns,
+    rows_replay,
+    rows_memory,
+    rows_workers,
+    rows_scaling,
+    rows_audit,
+)
 ROWS: dict[str, Row] = {name: row for group in GROUPS for name, row in group.ROWS.items()}
 
 

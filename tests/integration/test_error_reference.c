@@ -251,7 +251,7 @@ static const ErrorCase CASES[] = {
     {"stale_write", "40001", send_statements, .first = READ, .meanwhile = DEBIT("items"), .last = OVERWRITE},
     {"lock_order", "40P01", send_statements, "lock_order: {tables: [wallets, items], wait: 5ms}",
      .first = "BEGIN; " DEBIT("items"), .meanwhile = "BEGIN; " DEBIT("wallets"), .last = DEBIT("wallets")},
-    {"deadlock", "40P01", close_a_cycle, "timeouts: {lock: 30s}", .is_servers_own = true},
+    {"deadlock", "40P01", close_a_cycle, "replay: false", .is_servers_own = true},
     {"lock_timeout", "55P03", send_statements, "timeouts: {lock: 10ms}", .meanwhile = "BEGIN; " DEBIT("items"),
      .last = DEBIT("items")},
     {"lock_timeout", "55P03", send_statements, .first = "SET lock_timeout = 10", .meanwhile = "BEGIN; " DEBIT("items"),

@@ -38,8 +38,9 @@ static void a_file_with_no_keys_gives_the_defaults(void **state)
     const char *files[] = {"", "\n", "# nothing\n", "---\n", "{}", "\xEF\xBB\xBF", "tables:\nclients:\ntimeouts:\n"};
     FOR_EACH (file, files, COUNT_OF(files)) {
         const Rules *rules = parsed(*file);
-        static const ClientPolicy expected = {MODE_ENFORCE, WATCH_NUMBERS, 10000, OUTSIDE_REJECT,
-                                              .timeouts = {30000, 0, 0, 60000, 1000}};
+        static const ClientPolicy expected = {
+            MODE_ENFORCE,  WATCH_NUMBERS, 10000, OUTSIDE_REJECT, .timeouts = {30000, 0, 0, 60000, 1000, 600000},
+            .replay = true};
         assert_memory_equal(&rules->defaults, &expected, sizeof expected);
         assert_memory_equal(&rules_default()->defaults, &expected, sizeof expected);
         assert_int_equal(rules->strategy, STRATEGY_AUTO);
@@ -65,13 +66,14 @@ static void every_key_reaches_its_field(void **state)
     const Rules *rules =
         parsed("mode: observe\nwatch: none\nread_window: off\noutside_transaction: verify\n"
                "strategy: optimistic\n"
-               "timeouts: {lock: 1s, lock_max: 2s, transaction: 3s, idle_in_transaction: 4s, turn: 5s}\n"
+               "timeouts: {lock: 1s, lock_max: 2s, transaction: 3s, idle_in_transaction: 4s, turn: 5s, "
+               "migration: 6s}\n"
                "lock_order: {tables: [b, s.a], on_violation: warn, wait: 20ms}\n"
                "tables:\n"
                "  s.a: {guard: [x, y], version: v, strategy: pessimistic, nowait: true}\n"
                "  c: {append_only: true}\n");
-    static const ClientPolicy expected = {MODE_OBSERVE, WATCH_NONE, 0, OUTSIDE_VERIFY,
-                                          .timeouts = {1000, 2000, 3000, 4000, 5000}};
+    static const ClientPolicy expected = {
+        MODE_OBSERVE, WATCH_NONE, 0, OUTSIDE_VERIFY, .timeouts = {1000, 2000, 3000, 4000, 5000, 6000}, .replay = true};
     assert_memory_equal(&rules->defaults, &expected, sizeof expected);
     assert_int_equal(rules->strategy, STRATEGY_OPTIMISTIC);
     assert_int_equal(rules->on_violation, ON_VIOLATION_WARN);
