@@ -141,7 +141,7 @@ static void append_rows(const TableUse *use, LockMode mode, Buffer *requests)
     const Target *target = use->target;
     const Access *access = target->access;
     size_t count = use->rows.count;
-    if (!count)
+    if (!count || !target->table)
         return;
     bool is_conditional =
         !target->has_only_keys || target->table->has_row_security || (count > 1 && access->is_limited);

@@ -16,7 +16,7 @@ static void put_digest_test(PreludeWriter *writer, const Column *column, const S
 {
     unsigned char digest[SIGHTING_BYTES];
     sighting_digest(sighting, digest);
-    char *hex = ARENA_NEW(&writer->subject->execution->arena, char, 2 * sizeof digest);
+    char *hex = ARENA_NEW(&writer->subject->execution->arena, char, (size_t)2 * SIGHTING_BYTES);
     hex_write(hex, digest, sizeof digest);
 
     bool is_binary = sighting->form == SEEN_BINARY;

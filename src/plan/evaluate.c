@@ -78,6 +78,11 @@ static Term either(Term left, Term right)
                   .picks_rows = left.picks_rows || right.picks_rows};
 }
 
+static bool is_recount(const Term *term)
+{
+    return is_only(*term, YIELDS_TABLES | FROM_SERVER) && (term->yields & YIELDS_TABLES);
+}
+
 /* A function of both. `n - (SELECT ...)` is atomic, but `(SELECT ...) - reserved` is no better than its subquery. */
 static Term combined(Term left, Term right)
 {
@@ -85,9 +90,7 @@ static Term combined(Term left, Term right)
     term.is_unproven |= term.yields != YIELDS_GIVEN;
     if (is_only(left, FROM_COLUMN) || is_only(right, FROM_COLUMN))
         term.yields = YIELDS_OWN;
-    else if (is_only(left, YIELDS_TABLES | FROM_SERVER) && (left.yields & YIELDS_TABLES))
-        term.yields = YIELDS_TABLES;
-    else if (is_only(right, YIELDS_TABLES | FROM_SERVER) && (right.yields & YIELDS_TABLES))
+    else if (is_recount(&left) || is_recount(&right))
         term.yields = YIELDS_TABLES;
     else
         term.yields = is_only(left, FROM_SERVER) || is_only(right, FROM_SERVER) ? YIELDS_ROW : YIELDS_GIVEN;
