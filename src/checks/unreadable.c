@@ -1,5 +1,6 @@
 #include "checks/unreadable.h"
 
+#include "checks/append_only_schema.h"
 #include "plan/target.h"
 #include "sql/block_summary.h"
 #include "track/engine_state.h"
@@ -117,6 +118,10 @@ static Need judge_statements_of(Case *subject, const BlockSummary *block)
 {
     Need need = NEED_NOTHING;
     FOR_EACH (shape, BUFFER_ITEMS(&block->writes, Shape *), BUFFER_COUNT(&block->writes, Shape *)) {
+        if ((*shape)->facts->destroyed_count) {
+            need = append_only_judge_schema_change(subject, (*shape)->facts) == NEED_NOTHING ? need : NEED_CATALOG;
+            continue;
+        }
         const Plan *plan = case_find_plan(subject, *shape);
         if (plan)
             judge_targets(subject, plan, (*shape)->facts);

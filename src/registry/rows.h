@@ -16,6 +16,7 @@
 CHECK(unreadable)
 CHECK(commit_after_error)
 CHECK(append_only)
+CHECK(append_only_schema)
 CHECK(audit_health)
 CHECK(lock_outside_transaction)
 CHECK(version)

@@ -108,7 +108,7 @@ BlockSummary *block_summary_new(const Statement *block, const Script *inner, boo
     FOR_EACH (statement, inner->statements, inner->count) {
         has_own_path |= sets_search_path(statement->shape->facts);
         gathering.summary->may_change_any_table |= has_own_path && changes_rows(statement->shape->facts);
-        if (changes_rows(statement->shape->facts))
+        if (changes_rows(statement->shape->facts) || statement->shape->facts->destroyed_count)
             add_write(&gathering, statement->shape);
         else if (statement->block)
             add_inner_block(&gathering, statement->block);

@@ -9,7 +9,7 @@ enum { MOST_BLOCK_WORDS = 65536 };
 
 typedef struct BlockSummary {
     size_t references;
-    Buffer writes; /* Shape *, held: of its statements that update or delete, and those of blocks inside it */
+    Buffer writes; /* Shape *, held: of its statements that update, delete or drop, and those of blocks inside it */
     /* If it may build such a statement from pieces: its words, in lower case, each once and ended by a NUL. */
     Buffer words;
     bool has_more_words; /* than are listed */

@@ -295,6 +295,10 @@ typedef struct Facts {
     const char **functions;
     size_t function_count;
 
+    /* Tables that it drops, or drops or rewrites a part of. With no name, all those of a schema. */
+    TableName *destroyed;
+    size_t destroyed_count;
+
     const struct Facts *prepared; /* its operands are slots of this same shape */
     Operand *arguments;
     size_t argument_count;

@@ -1,6 +1,7 @@
 #include "sql/summary.h"
 
 #include "sql/columns.h"
+#include "sql/destruction.h"
 
 static void *keep(Analysis *analysis, const void *items, size_t size)
 {
@@ -149,6 +150,7 @@ static void keep_links(Analysis *analysis)
 
 void summary_write(Analysis *analysis)
 {
+    destruction_read(analysis);
     Facts *facts = analysis->facts;
     if (analysis->root && !facts->is_wrapped)
         keep_outputs(analysis, analysis->root);

@@ -11,6 +11,7 @@ typedef enum {
     CASE_UNREAD = 1 << 2,      /* it has a plan, but its values are out of sight */
     CASE_OF_BLOCK = 1 << 3,    /* DO */
     CASE_OF_COMMIT = 1 << 4,
+    CASE_OF_DESTRUCTION = 1 << 7, /* DROP TABLE, and its kin in sql/destruction.h */
 } CaseKind;
 
 /* All is borrowed. */

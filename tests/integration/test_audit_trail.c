@@ -111,6 +111,7 @@ static void the_line_in_a_hint_lets_the_statement_through(void **state)
                              "DO");
     assert_hint_lets_through("tables: {items: {append_only: true}}", "DELETE FROM items WHERE id = 1", "LG004",
                              "DELETE 1");
+    assert_hint_lets_through("tables: {items: {append_only: true}}", "DROP TABLE items", "LG004", "DROP TABLE");
 }
 
 static int start_server(void **state)
