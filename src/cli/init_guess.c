@@ -1,6 +1,6 @@
 #include "cli/init_guess.h"
 
-#include "report/naming.h"
+#include "guess/naming.h"
 
 const char *guess_counter(const SchemaTable *table, const SchemaColumn *column)
 {

@@ -1,6 +1,6 @@
 #include "report/advice.h"
 
-#include "report/naming.h"
+#include "guess/naming.h"
 #include "report/path_sql.h"
 
 #include <sys/param.h>

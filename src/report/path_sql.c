@@ -1,7 +1,7 @@
 #include "report/path_sql.h"
 
-#include "report/logged_sql.h"
-#include "report/naming.h"
+#include "guess/logged_sql.h"
+#include "guess/naming.h"
 
 static bool is_among(const char *name, const char *const *names, size_t count)
 {

@@ -1,7 +1,7 @@
 #include "report/summary.h"
 
 #include "config/rules_names.h"
-#include "report/logged_sql.h"
+#include "guess/logged_sql.h"
 
 #include <sys/param.h>
 

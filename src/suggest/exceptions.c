@@ -2,7 +2,7 @@
 
 #include "base/utf8.h"
 #include "config/rules_clients.h"
-#include "report/naming.h"
+#include "guess/naming.h"
 #include "report/number.h"
 #include "report/shorten.h"
 

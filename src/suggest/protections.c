@@ -1,6 +1,6 @@
 #include "suggest/protections.h"
 
-#include "report/naming.h"
+#include "guess/naming.h"
 
 static void add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark)
 {

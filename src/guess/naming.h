@@ -1,6 +1,6 @@
 /* What the English name of a column suggests, for when nothing but names is known. */
-#ifndef LOCKGATE_REPORT_NAMING_H
-#define LOCKGATE_REPORT_NAMING_H
+#ifndef LOCKGATE_GUESS_NAMING_H
+#define LOCKGATE_GUESS_NAMING_H
 
 #include <stdbool.h>
 

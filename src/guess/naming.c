@@ -1,4 +1,4 @@
-#include "report/naming.h"
+#include "guess/naming.h"
 
 #include "config/rules_names.h"
 

@@ -1,6 +1,6 @@
-#include "report/logged_sql.h"
+#include "guess/logged_sql.h"
 
-#include "report/naming.h"
+#include "guess/naming.h"
 
 const Access *logged_access(Script *script, const char *statement, const char *table)
 {

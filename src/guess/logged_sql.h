@@ -1,6 +1,6 @@
 /* Parses a statement as the log has it. One that was cut short cannot be parsed, and then tells nothing. */
-#ifndef LOCKGATE_REPORT_LOGGED_SQL_H
-#define LOCKGATE_REPORT_LOGGED_SQL_H
+#ifndef LOCKGATE_GUESS_LOGGED_SQL_H
+#define LOCKGATE_GUESS_LOGGED_SQL_H
 
 #include "sql/script.h"
 
