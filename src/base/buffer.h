@@ -35,7 +35,7 @@ MUST_CHECK static inline void *buffer_extend(Buffer *buffer, size_t size)
 
 static inline void buffer_append(Buffer *buffer, const void *bytes, size_t size)
 {
-    void *place = size ? buffer_extend(buffer, size) : NULL;
+    void *place = size && bytes ? buffer_extend(buffer, size) : NULL;
     if (place)
         memcpy(place, bytes, size);
 }

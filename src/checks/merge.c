@@ -80,12 +80,12 @@ static const Constant *replaceable_constant(const Case *subject, const Operand *
 }
 
 /* A driver may have chosen the type by the value that it had: smallint for 8. */
-static bool fits_type(Text number, uint32_t type, const char *cast)
+static bool fits_type(Text number, uint32_t type)
 {
     enum { FLOAT_DIGITS = 6, DOUBLE_DIGITS = 15 };
     bool is_whole = !memchr(number.data, '.', number.length);
     ExactNumber value = {0};
-    if (!decimal_parse(number, &value) || (cast && (!*cast || (!is_whole && strncmp(cast, "int", strlen("int")) == 0))))
+    if (!decimal_parse(number, &value))
         return false;
     DecimalDigits size = value.digits < 0 ? -value.digits : value.digits;
     switch (type) {
@@ -102,6 +102,20 @@ static bool fits_type(Text number, uint32_t type, const char *cast)
     default:
         return true;
     }
+}
+
+static bool survives_cast(Text number, const char *cast)
+{
+    static const struct {
+        const char *name;
+        uint32_t type;
+    } CASTS[] = {{"int2", OID_INT2},       {"int4", OID_INT4},     {"int8", OID_INT8},
+                 {"numeric", OID_NUMERIC}, {"float4", OID_FLOAT4}, {"float8", OID_FLOAT8}};
+    FOR_EACH (known, CASTS, COUNT_OF(CASTS)) {
+        if (cast && strcmp(cast, known->name) == 0)
+            return fits_type(number, known->type);
+    }
+    return !cast;
 }
 
 static const Prelude *probed_values(const Engine *engine, const TableUse *use)
@@ -192,7 +206,8 @@ static bool replace_constant(Case *subject, const Write *write, const Merge *mer
     Text number = decimal_format(merge->operand->is_negated ? decimal_negated(sum) : sum, room);
     bool is_parameter = merge->constant->kind == CONSTANT_PARAMETER;
     uint32_t parameter = is_parameter ? statement_parameter_number(arguments->statement, merge->constant) : 0;
-    if (!fits_type(number, is_parameter ? arguments->parameters[parameter - 1].type : 0, merge->operand->cast))
+    if (!fits_type(number, is_parameter ? arguments->parameters[parameter - 1].type : 0) ||
+        !survives_cast(number, merge->operand->cast))
         return false;
     const char *text = arena_text(arguments->arena, number);
     if (!is_parameter)
@@ -206,6 +221,16 @@ static bool replace_constant(Case *subject, const Write *write, const Merge *mer
     return true;
 }
 
+/* A write by one key leaves what was read under another key of the row as it was. */
+static bool may_have_been_written(const Write *write, const Basis *basis)
+{
+    const Target *target = write->use->target;
+    if (basis->is_shared)
+        return target->lookup.kind != target->order.kind;
+    OwnDoing own = read_set_own_doing(&write->subject->engine->read_set, target->id, write->kind, basis->read);
+    return own.is_unknown || (own.in_transaction && write->subject->engine->turns.has_merged);
+}
+
 static bool may_merge(const Write *write, const Basis *basis)
 {
     const Target *target = write->use->target;
@@ -217,10 +242,10 @@ static bool may_merge(const Write *write, const Basis *basis)
            (type == TYPE_INTEGER || type == TYPE_DECIMAL) && is_exact && read && sighting_has_value(read) &&
            read->form != SEEN_NULL && !read->is_digest && !read->version && read->novelty != NOVELTY_MISSED &&
            write->row && rows_find(&write->use->rows, write->row->id) && write->use->rows.count <= MOST_MERGED_ROWS &&
-           !target->is_written_twice;
+           !target->is_written_twice && !read->is_disputed && !may_have_been_written(write, basis);
 }
 
-MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, Verdict *verdict)
+static MergeOutcome try_to_merge(Case *subject, const Write *write, const Basis *basis, Verdict *verdict)
 {
     Merge merge;
     if (!may_merge(write, basis) || !start_merge(write, basis->read, &merge))
@@ -254,6 +279,20 @@ MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, 
     return MERGE_DONE;
 }
 
+MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, Verdict *verdict)
+{
+    RowSearch search;
+    bool is_exact = false;
+    bool can_probe = search_of_use(subject, write->use, &search, &is_exact) && is_exact &&
+                     case_may_lock(subject, write->use->target) && !case_prelude_fails(subject, write->use->target);
+    MergeOutcome outcome = can_probe ? try_to_merge(subject, write, basis, verdict) : MERGE_NOT_POSSIBLE;
+    /* The row is locked, so nothing would verify it; but the client may not know what a merge has stored there. */
+    bool knows_stored = basis->read && sighting_has_value(basis->read) && basis->read->form != SEEN_WRITTEN;
+    bool is_blind = subject->engine->turns.has_merged && basis->finding == FINDING_SAFE && !knows_stored &&
+                    write->value.kind == WRITE_OVERWRITE;
+    return outcome == MERGE_NOT_POSSIBLE && is_blind ? MERGE_REFUSED : outcome;
+}
+
 Need merge_probe(Case *subject, TableUse *use)
 {
     const Target *target = use->target;
@@ -280,5 +319,7 @@ Need merge_probe(Case *subject, TableUse *use)
 void merge_remember(const Case *subject)
 {
     for (const Replacement *each = subject->execution->decision.replacements; each; each = each->next)
-        shared_reads_add(&subject->engine->host->shared->reads, (SharedKey){each->key, true}, &each->given, false, 0);
+        shared_reads_add(&subject->engine->host->shared->reads, (SharedKey){each->key, true}, &each->given,
+                         (SharedReadTerms){0});
+    subject->engine->turns.has_merged |= subject->execution->decision.replacements != NULL;
 }

@@ -39,10 +39,15 @@ static Basis basis_on(const Write *write, const SharedRead *read, ReadPlace plac
 static Basis basis_of_request(const Write *write, Basis own)
 {
     SharedRead read;
-    if (!find_shared(write, &read))
+    if (!find_shared(write, &read)) {
+        /* The connection's own read was of another request, or had no tag. */
+        own.place = own.place == READ_EARLIER && write->change->is_guarded && own.check.kind == CHECK_VALUE
+                        ? READ_POOLED
+                        : own.place;
         return own;
+    }
     bool is_own_write = own.place == READ_IN_TRANSACTION && own.read->is_own;
-    bool is_same = own.read && sighting_has_same_value(own.read, &read.sighting);
+    bool is_same = own.read && sighting_has_same_value(own.read, &read.sighting) && !read.sighting.is_disputed;
     bool is_refused = own.finding == FINDING_CHECK && own.check.kind == CHECK_UNSEEN;
     if (is_own_write || (is_same && !is_refused && own.finding != FINDING_NO_READ) ||
         (own.finding == FINDING_SAFE && (!own.read || engine_has_own_lock(write->subject->engine))))
@@ -82,8 +87,8 @@ static Basis basis_of_client(const Write *write, Basis own)
         shape_stats_has_newer_read(&engine->host->shared->shape_stats, stats_key_of_row(engine, write->row->id), 0,
                                    &read.sighting))
         return own;
-    /* Every read of the latest value is used up, so this write rests on an older one. */
-    if (!read.unused && (is_guarded || read.has_outdated))
+    /* Reads that went on together all showed one value, and their acts come before those of any later read. */
+    if (shared_read_has_stale(&read, engine->now) || (!read.unused && is_guarded))
         read.sighting.novelty = NOVELTY_MISSED;
     Basis basis = basis_on(write, &read, READ_POOLED);
     basis.follows_shared_read = true;
@@ -107,6 +112,6 @@ void shared_basis_use_up(const Case *subject, const TableUse *use)
             continue;
         FOR_EACH (row, use->rows.items, use->rows.count)
             shared_reads_use(&engine->host->shared->reads,
-                             sharing_key(engine, subject->execution, row->id, &use->target->changes[i]));
+                             sharing_key(engine, subject->execution, row->id, &use->target->changes[i]), engine->now);
     }
 }

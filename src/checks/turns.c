@@ -5,6 +5,7 @@
 #include "track/engine_state.h"
 #include "track/findings.h"
 #include "track/origin.h"
+#include "track/sharing.h"
 #include "turns/code_path.h"
 
 #include <sys/param.h>
@@ -39,6 +40,11 @@ static bool may_wait(const Case *subject, const TableUse *use)
            subject->engine->policy->timeouts.turn && !subject->request->is_blind && !use->is_read_locked;
 }
 
+static uint64_t limit_of(const Engine *engine)
+{
+    return engine->policy->timeouts.turn * UINT64_C(1000);
+}
+
 static void find_keys(Case *subject, TableUse *use, uint64_t place)
 {
     const Engine *engine = subject->engine;
@@ -58,6 +64,8 @@ static void find_keys(Case *subject, TableUse *use, uint64_t place)
         bool is_ruled = key->is_serialized || (key->is_unique && target->reads_guarded);
         found->takes_turn = (is_ruled || !has_turn) && code_path_takes_turns(path, is_ruled) && may_wait(subject, use);
         has_turn |= found->takes_turn;
+        if (found->takes_turn && path.has_acts)
+            use->patience = code_path_patience(path, limit_of(engine));
     }
 }
 
@@ -74,11 +82,6 @@ static Need find_checks(Case *subject)
             find_keys(subject, use, place);
     }
     return NEED_NOTHING;
-}
-
-static uint64_t limit_of(const Engine *engine)
-{
-    return engine->policy->timeouts.turn * UINT64_C(1000);
 }
 
 /* With no tag and no transaction, nothing shows that two reads are of one request, which may check a key twice. So
@@ -227,7 +230,9 @@ static void remember_checks(Engine *engine, Execution *execution, int64_t rows)
 /* SQLAlchemy reads in one transaction, rolls that back, and writes in another. */
 static void end_turns(Engine *engine, bool has_committed)
 {
+    sharing_end_transaction(engine, has_committed);
     TurnState *turns = &engine->turns;
+    turns->has_merged = false;
     const Transaction *transaction = &engine->pipeline.confirmed;
     bool has_only_read = transaction->status == TRANSACTION_OPEN && !transaction->level.has_written;
     FOR_EACH (check, turns->own_checks.checks, OWN_CHECKS) {

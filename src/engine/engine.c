@@ -122,6 +122,7 @@ void engine_free(Engine *engine)
     turn_table_leave(engine_turn_table(engine), &engine->turns.taker);
     execution_release(engine, engine->turns.held_back);
     open_checks_free(&engine->turns.open_checks);
+    buffer_free(&engine->turns.uncommitted);
     read_set_free(&engine->read_set);
     recent_tags_free(&engine->recent_tags);
     lock_history_free(&engine->transaction.lock_history);

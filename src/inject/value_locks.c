@@ -7,7 +7,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_PER_STATEMENT = 32, MOST_PER_TRANSACTION = 64 };
+enum { MOST_PER_STATEMENT = 32, MOST_PER_TRANSACTION = 512 };
 
 bool value_locks_are_wanted(const Target *target)
 {
@@ -25,7 +25,9 @@ static void put_value_lock(PreludeWriter *writer, const Column *column, const Va
         prelude_put_value_of(writer, column, *value);
     else
         prelude_put_column(writer, column, true);
-    buffer_printf(writer->sql, " AS %s)], %" PRIu64 "))", column->type_sql, (writer->target->id + column->id) >> 1);
+    buffer_printf(writer->sql, " AS %s)], %" PRIu64 "))",
+                  column->type_class == TYPE_INTEGER ? "bigint" : column->type_sql,
+                  (writer->target->id + column->id) >> 1);
 }
 
 static const Assignment *assignment_of(const Target *target, const Column *column)
@@ -115,4 +117,16 @@ bool value_locks_add(Case *subject, TableUse *use)
         return true;
     PreludeWriter writer = begin(subject, use->target, true);
     return prelude_finish(&writer, PRELUDE_VALUE_LOCKS, use) != NULL;
+}
+
+const Prelude *value_locks_of_read(const Case *subject, TableUse *use)
+{
+    const Target *target = use->target;
+    ValueLocks locks = {0};
+    PreludeWriter writer = begin(subject, target, turn_keys_is_serialized(target, NULL));
+    FOR_EACH (column, target->table->columns, target->table->column_count) {
+        if (turn_keys_is_serialized(target, column))
+            put_column_locks(&writer, column, &locks);
+    }
+    return prelude_keep(&writer, PRELUDE_VALUE_LOCKS, use);
 }

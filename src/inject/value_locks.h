@@ -10,6 +10,9 @@
 
 /* Adds the preludes, for a write or for a read that is to be locked. False if they could not be written. */
 bool value_locks_add(Case *subject, TableUse *use);
+/* The prelude that would lock the values of a read. It is not among the execution's; NULL if it could not be written.
+ */
+const Prelude *value_locks_of_read(const Case *subject, TableUse *use);
 /* Whether `serialize_by` applies to the table at all. */
 bool value_locks_are_wanted(const Target *target);
 

@@ -11,9 +11,10 @@ bool clock_is_reading(Value number, Arena *arena)
     if (number.form != VALUE_TEXT || number.bytes.length < SHORTEST)
         return false;
     double now = (double)time(NULL), seconds = strtod(arena_text(arena, number.bytes), NULL);
-    for (int scale = 0; scale < 4; scale++, seconds /= 1000) {
+    for (int scale = 0; scale < 4; scale++) {
         if (seconds >= now - DAY && seconds <= now + YEAR)
             return true;
+        seconds /= 1000;
     }
     return false;
 }

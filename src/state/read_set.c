@@ -285,7 +285,9 @@ size_t read_set_store_unless_seen(ReadSet *read_set, uint64_t table, uint64_t ro
     ReadSetRow *stored = make_room(read_set, table, row, sightings, count);
     FOR_EACH (sighting, sightings, count) {
         Sighting *old = find_sighting(stored, sighting->column);
-        if (!stays_the_basis(read_set, old, sighting))
+        if (stays_the_basis(read_set, old, sighting))
+            old->is_disputed |= !sighting_has_same_value(old, sighting);
+        else
             replace(read_set, row, old, *sighting);
     }
     return row_size(count);

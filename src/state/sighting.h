@@ -35,6 +35,7 @@ typedef struct {
     bool is_own;        /* it shows a write of this connection's */
     bool is_selected;   /* by a SELECT, and not by RETURNING or as the value written */
     bool is_superseded; /* the connection has written the row since, so the next read replaces it as the basis */
+    bool is_disputed;   /* a later read showed another value, and this one stayed the basis */
     uint8_t cover;      /* a Cover: how it is protected */
     uint8_t novelty;    /* a Novelty */
     char bytes[SIGHTING_BYTES];

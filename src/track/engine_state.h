@@ -126,7 +126,10 @@ typedef struct {
     uint64_t waited;      /* microseconds, until someone takes them */
     OwnChecks own_checks;
     OpenChecks open_checks;
-    size_t value_locks; /* that this transaction has taken */
+    Buffer uncommitted;  /* sharing.c */
+    uint64_t written_at; /* the serial of the latest statement that may write */
+    bool has_merged;     /* this transaction has stored another value than the client gave */
+    size_t value_locks;  /* that this transaction has taken */
 } TurnState;
 
 struct Engine {

@@ -69,6 +69,7 @@ typedef struct {
 
     CheckKey *check_keys;
     size_t check_key_count;
+    uint64_t patience;  /* within which an act is expected, if it takes a turn */
     bool may_feed_pool; /* a read in a transaction, whose acts have come after that */
 
     const int *fields;

@@ -57,7 +57,7 @@ typedef struct {
 static Value shown_value(const ResultRow *row, const TableUse *use, const Column *column)
 {
     int field = use->fields[column - use->target->table->columns];
-    if (field == NO_FIELD || (size_t)field >= row->known)
+    if (field == NO_FIELD || !row->fields || (size_t)field >= row->known)
         return (Value){.form = VALUE_UNKNOWN};
     bool is_binary = wire_format_is_binary(row->execution->result.formats, (size_t)field) &&
                      !plan_shows_as_text(row->execution->plan, field);

@@ -156,7 +156,9 @@ static void count_for_pools(Engine *engine, const Execution *execution, const Ta
 
 static void count_values(const Engine *engine, const Execution *execution, const TableUse *use)
 {
-    for (size_t i = 0; use->overwrites && i < use->target->change_count; i++) {
+    if (!use->overwrites || !use->written)
+        return;
+    for (size_t i = 0; i < use->target->change_count; i++) {
         if (use->written[i].kind == WRITE_OVERWRITE && !use->target->changes[i].is_guarded)
             shape_stats_count_value(
                 &engine->host->shared->shape_stats,

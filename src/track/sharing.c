@@ -11,6 +11,33 @@ SharedKey sharing_key(const Engine *engine, const Execution *execution, uint64_t
     return (SharedKey){hash_number(owner + column->id, row) | UINT64_C(1) << 63, column->is_guarded};
 }
 
+/* What a transaction has written is true for other connections only once it commits. */
+typedef struct {
+    SharedKey key;
+    Sighting sighting;
+    uint64_t serial;
+    bool is_write;
+} Uncommitted;
+
+static void hold_back(Engine *engine, Uncommitted entry)
+{
+    enum { MOST_UNCOMMITTED = 256 };
+    if (BUFFER_COUNT(&engine->turns.uncommitted, Uncommitted) < MOST_UNCOMMITTED)
+        BUFFER_PUSH(&engine->turns.uncommitted, entry);
+    else
+        shared_reads_note_write(&engine->host->shared->reads, entry.key, NULL);
+}
+
+static bool has_uncommitted(const Engine *engine, SharedKey key)
+{
+    FOR_EACH (each, BUFFER_ITEMS(&engine->turns.uncommitted, Uncommitted),
+              BUFFER_COUNT(&engine->turns.uncommitted, Uncommitted)) {
+        if (each->key.id == key.id)
+            return true;
+    }
+    return false;
+}
+
 void sharing_add_row(Engine *engine, const Execution *execution, const TableUse *use, uint64_t row,
                      const Sighting *sightings)
 {
@@ -23,10 +50,17 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
         (execution->request ? engine->policy->read_window : engine->policy->timeouts.turn) * UINT64_C(1000);
     for (size_t i = 0; i < target->seen_count; i++) {
         const Tracked *seen = &target->seen[i];
-        bool keeps_first = execution->request && seen->is_guarded && is_plain && !engine_has_own_lock(engine);
-        if (execution->request || (may_be_pooled && (has_acts || seen->is_guarded)))
-            shared_reads_add(&engine->host->shared->reads, sharing_key(engine, execution, row, seen), &sightings[i],
-                             keeps_first, engine->now - MIN(lifetime, engine->now));
+        SharedReadTerms terms = {.since = engine->now - MIN(lifetime, engine->now),
+                                 .patience = execution->request ? 0 : use->patience,
+                                 .keeps_first = execution->request && seen->is_guarded && is_plain &&
+                                                !engine_has_own_lock(engine)};
+        if (!execution->request && !(may_be_pooled && (has_acts || seen->is_guarded)))
+            continue;
+        SharedKey key = sharing_key(engine, execution, row, seen);
+        if (execution->request && (target_writes(target) || sightings[i].is_own || has_uncommitted(engine, key)))
+            hold_back(engine, (Uncommitted){key, sightings[i], execution->moment, .is_write = false});
+        else
+            shared_reads_add(&engine->host->shared->reads, key, &sightings[i], terms);
     }
 }
 
@@ -34,6 +68,22 @@ void sharing_note_write(Engine *engine, const Execution *execution, uint64_t row
                         const Sighting *sighting)
 {
     if (execution->request)
-        shared_reads_note_write(&engine->host->shared->reads, sharing_key(engine, execution, row, change),
-                                sighting_has_value(sighting) ? sighting : NULL);
+        hold_back(engine, (Uncommitted){sharing_key(engine, execution, row, change), *sighting, execution->moment,
+                                        .is_write = true});
+}
+
+void sharing_end_transaction(Engine *engine, bool has_committed)
+{
+    SharedReads *reads = &engine->host->shared->reads;
+    FOR_EACH (each, BUFFER_ITEMS(&engine->turns.uncommitted, Uncommitted),
+              BUFFER_COUNT(&engine->turns.uncommitted, Uncommitted)) {
+        if (!has_committed || !read_set_is_in_force(&engine->read_set, each->serial))
+            continue;
+        if (each->is_write)
+            shared_reads_note_write(reads, each->key, sighting_has_value(&each->sighting) ? &each->sighting : NULL);
+        else
+            shared_reads_add(reads, each->key, &each->sighting, (SharedReadTerms){0});
+    }
+    if (engine->turns.uncommitted.data)
+        buffer_free(&engine->turns.uncommitted);
 }

@@ -13,5 +13,6 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
 /* A write has succeeded, and this is what the connection now knows of the column. */
 void sharing_note_write(Engine *engine, const Execution *execution, uint64_t row, const Tracked *change,
                         const Sighting *sighting);
+void sharing_end_transaction(Engine *engine, bool has_committed);
 
 #endif

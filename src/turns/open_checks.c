@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 static size_t size_of(const OpenCheck *check)
@@ -11,7 +12,9 @@ static size_t size_of(const OpenCheck *check)
 
 void open_checks_drop(OpenChecks *list, OpenCheck *check)
 {
+    assert(list->checks && (check == list->checks || check->prev->next == check));
     DL_DELETE(list->checks, check);
+    assert(list->checks != check && (!list->checks || list->checks->prev != check));
     list->count--;
     list->size -= size_of(check);
     arena_free(&check->arena);
@@ -21,6 +24,16 @@ void open_checks_drop(OpenChecks *list, OpenCheck *check)
 static Text keep(Arena *arena, Text text)
 {
     return (Text){text.data ? arena_text(arena, text) : NULL, text.length};
+}
+
+static KeptQuery keep_query(Arena *arena, const KeptQuery *query)
+{
+    Value *parameters = arena_copy(arena, query->parameters, query->parameter_count * sizeof(Value));
+    FOR_EACH (parameter, parameters, query->parameter_count)
+        parameter->bytes = keep(arena, parameter->bytes);
+    const size_t *places =
+        query->places ? arena_copy(arena, query->places, query->parameter_count * sizeof(size_t)) : NULL;
+    return (KeptQuery){keep(arena, query->sql), parameters, places, query->parameter_count};
 }
 
 void open_checks_add(OpenChecks *list, const OpenCheck *check, size_t most_bytes)
@@ -33,12 +46,10 @@ void open_checks_add(OpenChecks *list, const OpenCheck *check, size_t most_bytes
     OpenCheck *kept = ALLOC(OpenCheck);
     *kept = *check;
     kept->arena = (Arena){0};
-    kept->sql = keep(&kept->arena, check->sql);
+    kept->label = keep(&kept->arena, check->label);
     kept->digest = keep(&kept->arena, check->digest);
-    Value *parameters = arena_copy(&kept->arena, check->parameters, check->parameter_count * sizeof(Value));
-    FOR_EACH (parameter, parameters, check->parameter_count)
-        parameter->bytes = keep(&kept->arena, parameter->bytes);
-    kept->parameters = parameters;
+    kept->read = keep_query(&kept->arena, &check->read);
+    kept->locks = keep_query(&kept->arena, &check->locks);
     while (list->checks && (list->count == MOST_CHECKS || list->size + size_of(kept) > most_bytes))
         open_checks_drop(list, list->checks->prev);
     DL_PREPEND(list->checks, kept);

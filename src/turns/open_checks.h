@@ -9,20 +9,31 @@
 
 enum { MOST_CHECK_VALUES = 16, MOST_CHECK_TABLES = 8, REQUEST_CHECK_LISTS = 256 };
 
+/* SQL with its parameters, and where they stand in it if they may be spliced. */
+typedef struct {
+    Text sql;
+    const Value *parameters;
+    const size_t *places;
+    size_t parameter_count;
+} KeptQuery;
+
 typedef struct OpenCheck {
     struct OpenCheck *prev, *next;
     Arena arena; /* has all that it points to */
     uint64_t request, shape, path;
     uint64_t identity; /* a later read with the same replaces it */
     uint64_t serial, time;
-    uint64_t used_at; /* the serial of the write; 0 until there is one */
+    uint64_t used_at;       /* the serial of the write; 0 until there is one */
+    uint64_t names, styles; /* hashes of what decides how its text is read, and how its answer is written */
     bool is_in_transaction, is_brief;
+    bool may_outlive;                   /* its transaction */
     uint64_t tables[MOST_CHECK_TABLES]; /* all that it reads */
     uint64_t values[MOST_CHECK_VALUES]; /* the ids of its key's values */
-    Text sql;                           /* gives the digest of its answer */
-    const Value *parameters;
-    size_t parameter_count;
-    Text digest;
+    size_t value_count;                 /* 0: it could be of any */
+    uint64_t table;                     /* that is serialized */
+    Text label, digest;
+    KeptQuery read;  /* gives the digest of its answer */
+    KeptQuery locks; /* takes those of its values */
 } OpenCheck;
 
 typedef struct {

@@ -1,9 +1,11 @@
 #include "turns/shared_reads.h"
 
+#include <sys/param.h>
+
 void shared_reads_init(SharedReads *reads)
 {
-    FOR_EACH (mutex, reads->mutexes, SHARED_READ_MUTEXES)
-        pthread_mutex_init(mutex, NULL);
+    for (size_t i = 0; i < SHARED_READ_MUTEXES; i++)
+        pthread_mutex_init(&reads->mutexes[i], NULL);
 }
 
 static pthread_mutex_t *mutex_of(SharedReads *reads, SharedKey key)
@@ -29,16 +31,35 @@ static void leave(SharedReads *reads, SharedKey key)
     pthread_mutex_unlock(mutex_of(reads, key));
 }
 
-void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sighting, bool keeps_first, uint64_t since)
+static uint16_t add_counts(unsigned left, unsigned right)
+{
+    return (uint16_t)MIN(left + right, UINT16_MAX);
+}
+
+static void start_value(SharedRead *entry, uint64_t id, const Sighting *sighting)
+{
+    SharedRead old = entry->id == id ? *entry : (SharedRead){0};
+    unsigned stale = shared_read_has_stale(&old, sighting->time) ? old.stale : 0;
+    unsigned due = sighting->time < old.due_until ? old.due : 0;
+    *entry = (SharedRead){id, *sighting, .unused = 1, .stale = add_counts(stale, due),
+                          .stale_until = due ? old.due_until : old.stale_until};
+}
+
+void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sighting, SharedReadTerms terms)
 {
     SharedRead *entry = enter(reads, key);
-    bool is_open = entry->id == key.id && entry->unused && entry->sighting.time >= since;
+    bool is_open = entry->id == key.id && entry->unused && entry->sighting.time >= terms.since;
     bool is_same = is_open && sighting_has_same_value(&entry->sighting, sighting);
-    if (is_same || (is_open && keeps_first && !entry->is_written)) {
-        entry->unused = (uint16_t)(entry->unused + (is_same && entry->unused < UINT16_MAX));
+    if (is_same || (is_open && terms.keeps_first && !entry->is_written)) {
+        entry->unused = add_counts(entry->unused, is_same);
         entry->sighting.time = sighting->time;
+        entry->sighting.is_disputed |= !is_same;
     } else {
-        *entry = (SharedRead){key.id, *sighting, .unused = 1, .has_outdated = is_open};
+        start_value(entry, key.id, sighting);
+    }
+    if (terms.patience) {
+        entry->due = add_counts(sighting->time < entry->due_until ? entry->due : 0, 1);
+        entry->due_until = sighting->time + terms.patience;
     }
     leave(reads, key);
 }
@@ -50,11 +71,14 @@ bool shared_reads_find(SharedReads *reads, SharedKey key, SharedRead *found)
     return found->id == key.id;
 }
 
-void shared_reads_use(SharedReads *reads, SharedKey key)
+void shared_reads_use(SharedReads *reads, SharedKey key, uint64_t now)
 {
     SharedRead *entry = enter(reads, key);
-    if (entry->id == key.id) {
+    if (entry->id == key.id && shared_read_has_stale(entry, now)) {
+        entry->stale--;
+    } else if (entry->id == key.id) {
         entry->unused = (uint16_t)(entry->unused - (entry->unused > 0));
+        entry->due = (uint16_t)(entry->due - (entry->due > 0));
         entry->is_written = true;
     }
     leave(reads, key);

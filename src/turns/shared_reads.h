@@ -18,9 +18,11 @@ typedef struct {
 typedef struct {
     uint64_t id;
     Sighting sighting;
-    uint16_t unused;   /* reads of this value that no write has used up */
-    bool is_written;   /* a write has followed it */
-    bool has_outdated; /* reads of the value before it were left unused */
+    uint16_t unused; /* reads of this value that no write has used up */
+    uint16_t due;    /* those of them that take turns, so that an act is expected */
+    uint16_t stale;  /* such reads of earlier values: the next writes most likely rest on them */
+    bool is_written; /* a write has followed it */
+    uint64_t due_until, stale_until;
 } SharedRead;
 
 typedef struct {
@@ -30,12 +32,22 @@ typedef struct {
 
 /* It has to be all zeroes before. */
 void shared_reads_init(SharedReads *reads);
-/* With `keeps_first`, an earlier read that no write has followed stays, if it was made after `since`. */
-void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sighting, bool keeps_first, uint64_t since);
+typedef struct {
+    uint64_t since;    /* an earlier read is forgotten */
+    uint64_t patience; /* within which its act is expected; 0 if none is */
+    bool keeps_first;  /* an earlier read that no write has followed stays */
+} SharedReadTerms;
+
+void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sighting, SharedReadTerms terms);
 MUST_CHECK bool shared_reads_find(SharedReads *reads, SharedKey key, SharedRead *found);
+static inline bool shared_read_has_stale(const SharedRead *read, uint64_t now)
+{
+    return read->stale && now < read->stale_until;
+}
+
 /* A write is being sent. */
-void shared_reads_use(SharedReads *reads, SharedKey key);
-/* It has succeeded. What it wrote is the next basis, unless another read is still unused; NULL if that is not known. */
+void shared_reads_use(SharedReads *reads, SharedKey key, uint64_t now);
+/* It has committed. What it wrote is the next basis, unless another read is still unused; NULL if that is not known. */
 void shared_reads_note_write(SharedReads *reads, SharedKey key, const Sighting *written);
 
 #endif
