@@ -1,7 +1,7 @@
 #include "checks/lock_order.h"
 
-#include "checks/lock_intent.h"
 #include "track/engine_state.h"
+#include "track/lock_intent.h"
 
 enum { DEADLOCK_BOUND = 1 };
 

@@ -161,8 +161,6 @@ static Basis find_basis(Judgement *judgement, const Write *write, Basis own)
 /* A write that is merged loses nothing. */
 static void try_merge(Judgement *judgement, const Write *write, Basis *basis)
 {
-    if (!can_verify(judgement) || !judgement->is_exact || case_prelude_fails(write->subject, write->use->target))
-        return;
     Verdict verdict = stale_verdict_on(write, basis);
     MergeOutcome outcome = merge_write(judgement->subject, write, basis, &verdict);
     judgement->needs_values |= outcome == MERGE_NEEDS_VALUES;
@@ -227,7 +225,7 @@ static bool can_prove(const Judgement *judgement, const Basis *basis)
 {
     return basis->finding == FINDING_CHECK && can_verify(judgement) && judgement->is_exact &&
            !case_prelude_fails(judgement->subject, judgement->use->target) &&
-           (case_is_enforced(judgement->subject) || !basis->check.spares_held);
+           (case_enforces(judgement->subject, judgement->use->target) || !basis->check.spares_held);
 }
 
 static bool is_reset(Judgement *judgement, const Write *write, const Basis *basis)
@@ -258,7 +256,7 @@ static void judge_watched(Judgement *judgement, const Write *write)
     judgement->use->may_rest_elsewhere |= rests_elsewhere;
 
     bool resets = is_reset(judgement, write, &basis);
-    if (basis.finding == FINDING_SAFE || basis.finding == FINDING_NO_READ)
+    if (basis.finding == FINDING_SAFE || basis.finding == FINDING_NO_READ || !basis.read)
         return;
     if (resets || write->value.is_unproven || !can_prove(judgement, &basis)) {
         judgement->note = (Verdict){.rule = RULE_UNLOCKED_WRITE,
@@ -292,7 +290,7 @@ static void judge_subtraction(Judgement *judgement, const Write *write)
     Basis basis = find_basis(judgement, write, basis_of_watched(write));
     judgement->needs_replies |= basis.read && awaits_relevant_reply(write, &basis);
     basis.check.spares_solvent = true;
-    if (can_prove(judgement, &basis) && basis.read->is_selected)
+    if (basis.read && basis.read->is_selected && can_prove(judgement, &basis))
         add_check(judgement, basis.check, stale_verdict_on(write, &basis));
 }
 
@@ -411,7 +409,8 @@ static Verdict as_refusal(const ValueCheck *check)
 static void conclude(Judgement *judgement)
 {
     Case *subject = judgement->subject;
-    bool needs_tally = case_is_enforced(subject) && judgement->has_guarded && may_overreach(judgement);
+    bool needs_tally =
+        case_enforces(subject, judgement->use->target) && judgement->has_guarded && may_overreach(judgement);
     bool is_tallied = needs_tally && verify_can_tally(judgement->use->target);
     const ValueCheck *blind = needs_tally && !is_tallied ? find_check(&judgement->checks, fails_every_row) : NULL;
     if (blind)

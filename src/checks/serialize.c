@@ -1,7 +1,7 @@
 #include "checks/serialize.h"
 
 #include "base/hash.h"
-#include "checks/serialized_reads.h"
+#include "inject/serialized_reads.h"
 #include "inject/value_locks.h"
 #include "inject/verify.h"
 #include "track/engine_state.h"

@@ -1,4 +1,4 @@
-#include "checks/lock_intent.h"
+#include "track/lock_intent.h"
 
 #include "track/engine_state.h"
 #include "track/findings.h"

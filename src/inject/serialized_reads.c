@@ -1,4 +1,4 @@
-#include "checks/serialized_reads.h"
+#include "inject/serialized_reads.h"
 
 #include "base/hash.h"
 #include "inject/value_locks.h"

@@ -1,7 +1,7 @@
 /* What one statement adds to the locks of its transaction, for the rule that judges it and the record of orders seen.
  */
-#ifndef LOCKGATE_CHECKS_LOCK_INTENT_H
-#define LOCKGATE_CHECKS_LOCK_INTENT_H
+#ifndef LOCKGATE_TRACK_LOCK_INTENT_H
+#define LOCKGATE_TRACK_LOCK_INTENT_H
 
 #include "state/key.h"
 #include "track/case.h"

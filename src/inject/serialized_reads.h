@@ -1,6 +1,6 @@
 /* The reading half of `serialize_by` (serialize.h): which reads are checks, and the digest of each one's answer. */
-#ifndef LOCKGATE_CHECKS_SERIALIZED_READS_H
-#define LOCKGATE_CHECKS_SERIALIZED_READS_H
+#ifndef LOCKGATE_INJECT_SERIALIZED_READS_H
+#define LOCKGATE_INJECT_SERIALIZED_READS_H
 
 #include "inject/prelude.h"
 #include "turns/open_checks.h"
