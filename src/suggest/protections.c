@@ -74,7 +74,7 @@ static void propose_guard(Proposal *proposal, const SeenWrite *write, const SetC
     proposal->has_new_guards = true;
 }
 
-/* count(*) of a whole table is more often a page's total than a check, and `id` has its primary key. */
+/* A keyless read other than max() or sum() is more often a page than a check, and `id` has its primary key. */
 static bool is_checked_insert(const SeenWrite *write)
 {
     const CodePath *path = write->path;
@@ -82,7 +82,7 @@ static bool is_checked_insert(const SeenWrite *write)
         if (!proposal_is_identifier(*name) || strcasecmp(*name, "id") == 0)
             return false;
     return path->rule == RULE_UNLOCKED_CHECK && write->sql.inserts &&
-           (path->column_count || write->sql.question != ASKS_COUNT);
+           (path->column_count || write->sql.question == ASKS_HIGHEST || write->sql.question == ASKS_SUM);
 }
 
 static bool is_keyed_by(const CodePath *path, const char *column)
