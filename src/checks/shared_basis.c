@@ -64,6 +64,10 @@ static bool rests_on_client(const Write *write, const Basis *own, const SharedRe
     const ShapeStats *stats = &engine->host->shared->shape_stats;
     uint64_t id = stats_key(write->subject->execution, engine->client.identity_id);
     Pooling pooling = shape_stats_pooling(stats, id);
+    /* The connection knows best what has become of its own read. */
+    bool is_outdated = own->finding != FINDING_CHECK || !own->read || own->read->is_own;
+    if (read->session == engine->session && is_outdated && !shared_read_has_stale(read, engine->now))
+        return false;
     if (own->read && own->finding != FINDING_NO_READ)
         return pooling == POOLING_OFTEN || (pooling == POOLING_SOMETIMES && read->sighting.time >= own->read->time);
     if (!write->change->is_guarded && !shape_stats_follows_reads(stats, id))
@@ -76,10 +80,12 @@ static bool rests_on_client(const Write *write, const Basis *own, const SharedRe
 static Basis basis_of_client(const Write *write, Basis own)
 {
     const Engine *engine = write->subject->engine;
-    bool is_guarded = write->change->is_guarded && write->value.kind == WRITE_OVERWRITE;
+    bool is_guarded = write->change->is_guarded;
     SharedRead read;
-    if (own.finding == FINDING_SAFE || own.place == READ_IN_TRANSACTION || own.check.spares_own ||
-        (is_guarded && engine->policy->outside_transaction != OUTSIDE_VERIFY) || !find_shared(write, &read))
+    /* Nothing shows that a subtraction follows a read at all. */
+    if (write->value.kind != WRITE_OVERWRITE || own.finding == FINDING_SAFE || own.place == READ_IN_TRANSACTION ||
+        own.check.spares_own || (is_guarded && engine->policy->outside_transaction != OUTSIDE_VERIFY) ||
+        !find_shared(write, &read))
         return own;
     own.follows_shared_read = read.unused > 0;
     /* A code path that is not known as a check yet has read another value since. */

@@ -50,7 +50,8 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
         (execution->request ? engine->policy->read_window : engine->policy->timeouts.turn) * UINT64_C(1000);
     for (size_t i = 0; i < target->seen_count; i++) {
         const Tracked *seen = &target->seen[i];
-        SharedReadTerms terms = {.since = engine->now - MIN(lifetime, engine->now),
+        SharedReadTerms terms = {.session = engine->session,
+                                 .since = engine->now - MIN(lifetime, engine->now),
                                  .patience = execution->request ? 0 : use->patience,
                                  .keeps_first = execution->request && seen->is_guarded && is_plain &&
                                                 !engine_has_own_lock(engine)};

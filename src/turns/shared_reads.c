@@ -36,11 +36,12 @@ static uint16_t add_counts(unsigned left, unsigned right)
     return (uint16_t)MIN(left + right, UINT16_MAX);
 }
 
-static void start_value(SharedRead *entry, uint64_t id, const Sighting *sighting)
+static void start_value(SharedRead *entry, uint64_t id, const Sighting *sighting, uint64_t session)
 {
     SharedRead old = entry->id == id ? *entry : (SharedRead){0};
     unsigned stale = shared_read_has_stale(&old, sighting->time) ? old.stale : 0;
-    unsigned due = sighting->time < old.due_until ? old.due : 0;
+    bool is_read_again = old.due == 1 && old.session == session;
+    unsigned due = sighting->time < old.due_until && !is_read_again ? old.due : 0;
     *entry = (SharedRead){id, *sighting, .unused = 1, .stale = add_counts(stale, due),
                           .stale_until = due ? old.due_until : old.stale_until};
 }
@@ -55,8 +56,9 @@ void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sightin
         entry->sighting.time = sighting->time;
         entry->sighting.is_disputed |= !is_same;
     } else {
-        start_value(entry, key.id, sighting);
+        start_value(entry, key.id, sighting, terms.session);
     }
+    entry->session = terms.session;
     if (terms.patience) {
         entry->due = add_counts(sighting->time < entry->due_until ? entry->due : 0, 1);
         entry->due_until = sighting->time + terms.patience;

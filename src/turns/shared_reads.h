@@ -23,6 +23,7 @@ typedef struct {
     uint16_t stale;  /* such reads of earlier values: the next writes most likely rest on them */
     bool is_written; /* a write has followed it */
     uint64_t due_until, stale_until;
+    uint64_t session; /* of the latest read */
 } SharedRead;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
 /* It has to be all zeroes before. */
 void shared_reads_init(SharedReads *reads);
 typedef struct {
+    uint64_t session;
     uint64_t since;    /* an earlier read is forgotten */
     uint64_t patience; /* within which its act is expected; 0 if none is */
     bool keeps_first;  /* an earlier read that no write has followed stays */

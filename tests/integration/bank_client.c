@@ -242,7 +242,11 @@ static bool borrow_connection(BankClient *client)
     if (is_connected(session) && !met_outage(session))
         return true;
     *session->sqlstate = '\0';
-    if (client_connect(session, DICE_PICK(&client->dice, client->branch.ports), NULL))
+    /* A blind write makes the connections of one application look like a pool, where `verify` is only best effort. */
+    char keywords[48] = "";
+    if (client->branch.keeps_connection)
+        (void)snprintf(keywords, sizeof keywords, "application_name=%p", (void *)client);
+    if (client_connect(session, DICE_PICK(&client->dice, client->branch.ports), keywords))
         return true;
     if (!client->branch.is_stormy)
         buffer_printf(&client->complaint, "no connection: %s", PQerrorMessage(session->connection));
