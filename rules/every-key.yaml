@@ -43,7 +43,7 @@ allow:                        # these pass as if they carried /* lockgate:allow 
 audit_tags: []                # keys of tags whose values go into the audit log, such as user_id
 
 clients:                      # the first match wins, and overrides only what it states
-  - match: {user: [migrator, restorer]}
+  - match: {user: restorer}
     mode: observe
   - match:                    # all of these must hold; each takes one value or a list
       user: "report_*"

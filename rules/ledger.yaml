@@ -25,8 +25,11 @@ lock_order:
 
 clients:
   # Exempt by role, which a client must prove; it can choose any application name.
-  - match: {user: [migrator, restorer]}
+  - match: {user: restorer}
     mode: observe
+  # A migration keeps its short attempts at locks, and is not cut off.
+  - match: {user: migrator}
+    timeouts: {transaction: off, idle_in_transaction: 60s}
   # The day's settlement keeps every rule, but gets more time.
   - match: {user: settlement}
     timeouts: {transaction: 5min, idle_in_transaction: 10s}

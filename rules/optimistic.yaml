@@ -17,6 +17,6 @@ tables:
     version: lock_version   # as Rails calls it
 
 clients:
-  # A backfill or a restore does not raise versions.
-  - match: {user: [migrator, restorer]}
+  # A restore does not raise versions.
+  - match: {user: restorer}
     mode: observe

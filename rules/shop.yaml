@@ -25,6 +25,6 @@ lock_order:
   on_violation: repair
 
 clients:
-  # Migrations and restores rewrite rows wholesale, and may wait long for a lock. They are still audited.
-  - match: {user: [migrator, restorer]}
+  # A restore rewrites rows wholesale. It is still audited. Migrations need no entry.
+  - match: {user: restorer}
     mode: observe

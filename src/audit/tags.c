@@ -1,6 +1,7 @@
 #include "audit/tags.h"
 
 #include <openssl/crypto.h>
+#include <sys/param.h>
 
 static const char *const place_keys[] = {
     "action",
@@ -72,29 +73,53 @@ static void take_quoted(Text *rest, Buffer *value)
     }
 }
 
-/* Gives its key. */
-static Text take_pair(Text *comment, Buffer *value)
+/* A trace id comes with every statement, and is not worth decoding. */
+static void skip_quoted(Text *rest)
 {
-    buffer_clear(value);
-    Text key = text_trimmed(take_until(comment, "=:,"));
+    size_t end = 0;
+    while (end < rest->length && rest->data[end] != '\'')
+        end += rest->data[end] == '\\' ? 2 : 1;
+    *rest = text_from(*rest, MIN(end + 1, rest->length));
+}
+
+static Text take_key(Text *comment)
+{
+    return text_trimmed(take_until(comment, "=:,"));
+}
+
+/* With no `value`, it is only skipped. */
+static void take_value(Text *comment, Buffer *value)
+{
     bool has_value = take_char(comment, '=') || take_char(comment, ':');
     bool is_quoted = has_value && take_char(comment, '\'');
-    if (is_quoted)
+    if (value)
+        buffer_clear(value);
+    if (is_quoted && value)
         take_quoted(comment, value);
+    else if (is_quoted)
+        skip_quoted(comment);
     Text bare = text_trimmed(take_until(comment, ","));
-    if (!is_quoted)
+    if (!is_quoted && value)
         buffer_append_text(value, bare);
     *comment = text_from(*comment, comment->length > 0);
-    return key;
+}
+
+static const char *find_place_key(Text key)
+{
+    FOR_EACH (known, place_keys, COUNT_OF(place_keys)) {
+        if (key.length && (key.data[0] | ' ') == **known && text_is_ignoring_case(key, *known))
+            return *known;
+    }
+    return NULL;
 }
 
 const char *tags_next(Text *comment, Buffer *value)
 {
     while (comment->length) {
-        Text key = take_pair(comment, value);
-        FOR_EACH (known, place_keys, COUNT_OF(place_keys))
-            if (value->length && text_is_ignoring_case(key, *known))
-                return *known;
+        const char *key = find_place_key(take_key(comment));
+        take_value(comment, key ? value : NULL);
+        if (key && value->length)
+            return key;
     }
     return NULL;
 }
@@ -102,8 +127,10 @@ const char *tags_next(Text *comment, Buffer *value)
 bool tags_find(Text comment, Text key, Buffer *value)
 {
     while (comment.length) {
-        Text found = take_pair(&comment, value);
-        if (value->length && found.length == key.length && strncasecmp(found.data, key.data, key.length) == 0)
+        Text found = take_key(&comment);
+        bool is_it = found.length == key.length && strncasecmp(found.data, key.data, key.length) == 0;
+        take_value(&comment, is_it ? value : NULL);
+        if (is_it && value->length)
             return true;
     }
     return false;

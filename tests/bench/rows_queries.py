@@ -81,10 +81,16 @@ def new_connections(bench: Bench) -> list[Line]:
     return [compare("A new connection per transaction", rate, ours, "HAProxy", theirs, at_least(0.8))]
 
 
+TRACED_SELECT = (
+    "\\set aid random(1, 500000)\n\\set trace random(1000000000000000, 9999999999999999)\n"
+    "SELECT abalance FROM pgbench_accounts WHERE aid = :aid /*traceparent='00-:trace:trace-:trace-01'*/;\n"
+)
+
 LOADS = {
     "select-simple": ("select-only, simple", SELECT_ONLY, 1),
     "select-extended": ("select-only, extended", Load(flags="-S -M extended"), 1),
     "select-prepared": ("select-only, prepared", Load(flags="-S -M prepared"), 1),
+    "select-traced": ("select-only, each with its own traceparent", Load(TRACED_SELECT), 1),
     "tpcb": ("TPC-B", Load(flags="-b tpcb-like"), TPCB_STATEMENTS),
     "orm": (f"{len(orm_script().splitlines()[-1]) / 1000:.1f} kB ORM query", Load(orm_script()), 1),
 }

@@ -7,9 +7,17 @@
 
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_CLIENTS = 8, POLL_MILLISECONDS = 2, POLLS_AT_REST = 25, POLLS_BLOCKED = 1000, CASES_PER_VACUUM = 16 };
+enum {
+    MOST_CLIENTS = 8,
+    POLL_MILLISECONDS = 2,
+    POLLS_AT_REST = 25,
+    POLLS_BLOCKED = 1000,
+    SHARES = 3,
+    CASES_PER_VACUUM = 16
+};
 
 typedef struct {
     const char *name;
@@ -236,8 +244,38 @@ static int leave_server(void **state)
     return 0;
 }
 
+static int play_share(const Buffer *cases, size_t share)
+{
+    size_t count = 0;
+    struct CMUnitTest *tests = alloc_zeroed(BUFFER_COUNT(cases, Interleaving) * sizeof *tests);
+    for (size_t index = share; index < BUFFER_COUNT(cases, Interleaving); index += SHARES) {
+        Interleaving *one = BUFFER_ITEMS(cases, Interleaving) + index;
+        tests[count++] = (struct CMUnitTest){one->name, play, NULL, end_sessions, one};
+    }
+    int failures = _cmocka_run_group_tests("interleavings", tests, count, start_server, leave_server);
+    free(tests);
+    return failures != 0;
+}
+
+/* Cases spend most of their time waiting, so several processes play them, each with a server of its own. Gives the
+ * share of this process; the first one has the ids of the others. */
+static size_t fork_shares(pid_t *others)
+{
+    (void)setvbuf(stdout, NULL, _IOLBF, 0);
+    for (size_t share = 1; share < SHARES; share++) {
+        others[share] = fork();
+        if (others[share] < 0)
+            FAIL("fork failed");
+        if (!others[share])
+            return share;
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
+    pid_t others[SHARES] = {0};
+    size_t share = fork_shares(others);
     glob_t files;
     if (glob("tests/cases/{,*/}*.txt", GLOB_BRACE, NULL, &files) != 0)
         FAIL("found no cases: run this from the project's root");
@@ -245,16 +283,13 @@ int main(int argc, char **argv)
     FOR_EACH (path, files.gl_pathv, files.gl_pathc)
         interleaving_read_file(kept(text_of(*path)), &cases);
     globfree(&files);
-    size_t count = BUFFER_COUNT(&cases, Interleaving);
-    struct CMUnitTest *tests = alloc_zeroed(count * sizeof *tests);
-    for (size_t index = 0; index < count; index++) {
-        Interleaving *one = BUFFER_ITEMS(&cases, Interleaving) + index;
-        tests[index] = (struct CMUnitTest){one->name, play, NULL, end_sessions, one};
-    }
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    int failures = _cmocka_run_group_tests("interleavings", tests, count, start_server, leave_server);
-    free(tests);
+    int failures = play_share(&cases, share);
+    for (size_t other = 1; !share && other < SHARES; other++) {
+        int status = 0;
+        failures += waitpid(others[other], &status, 0) < 0 || status != 0;
+    }
     buffer_free(&cases);
     return failures;
 }

@@ -113,16 +113,15 @@ static void the_file_with_every_key_has_every_key_at_its_default(void **state)
     assert_gives_the_defaults(file);
 }
 
-static void each_ready_made_file_loads_is_listed_and_exempts_migrations(void **state)
+static void each_ready_made_file_loads_is_listed_and_exempts_restores(void **state)
 {
     glob_t files;
     assert_int_equal(glob("rules/*.yaml", 0, NULL, &files), 0);
     for (size_t i = 0; i < files.gl_pathc; i++) {
         const Rules *rules = parsed(file_contents(files.gl_pathv[i]));
         assert_contains(file_contents("docs/rules.md"), files.gl_pathv[i]);
-        assert_int_equal(rules_for_client(rules, &(ClientIdentity){.user = "migrator"})->mode, MODE_OBSERVE);
         assert_int_equal(rules_for_client(rules, &(ClientIdentity){.user = "restorer"})->mode, MODE_OBSERVE);
-        assert_int_equal(rules_for_client(rules, &(ClientIdentity){.user = "app"})->mode,
+        assert_int_equal(rules_for_client(rules, &(ClientIdentity){.user = "migrator"})->mode,
                          strstr(files.gl_pathv[i], "observe") ? MODE_OBSERVE : MODE_ENFORCE);
         rules_release(rules);
     }
@@ -145,7 +144,7 @@ int main(void)
         cmocka_unit_test(the_reference_has_each_key_with_its_values_and_default),
         cmocka_unit_test(the_examples_in_the_reference_load),
         cmocka_unit_test(the_file_with_every_key_has_every_key_at_its_default),
-        cmocka_unit_test(each_ready_made_file_loads_is_listed_and_exempts_migrations),
+        cmocka_unit_test(each_ready_made_file_loads_is_listed_and_exempts_restores),
         cmocka_unit_test(the_ledger_file_is_pessimistic_short_ordered_and_append_only),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

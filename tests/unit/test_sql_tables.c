@@ -95,7 +95,7 @@ static void check_statement(TableReader *reader, const char *sql, const char *st
     bool is_beyond_grammar = reader->settings.is_beyond_grammar;
     const char *expected = is_beyond_grammar ? "unreadable" : stored;
     reader->statement_count++;
-    if (!expected || strncmp(found, expected, is_beyond_grammar ? strlen(expected) : SIZE_MAX) != 0) {
+    if (!expected || strncmp(found, expected, strlen(expected) + !is_beyond_grammar) != 0) {
         print_error("%s:%d: %s\n  expected: %s\n  found:    %s\n", reader->path, reader->line_number, sql,
                     expected ? expected : "(no answer is stored)", found);
         reader->wrong_count++;
