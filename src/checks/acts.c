@@ -110,6 +110,7 @@ static void use_check(Act *act, const TurnKey *key, PastCheck *check, bool is_el
     code_path_count_act(&shared->shape_stats, check->path, &outcome);
     if (act->use->target->access->updates)
         shared_checks_note_kind(&shared->checks, act->use->target->id, KIND_OF_ACTS);
+    lock_history_note_act(&engine->transaction.lock_history, check->shape);
     report(act, key, check, is_elsewhere);
     if (check->turn_key != check->key)
         claim(act, check->turn_key);

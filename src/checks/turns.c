@@ -179,6 +179,7 @@ static Need take_turns(Case *subject)
             has_asked |= key->takes_turn;
         }
     }
+    subject->execution->has_waited = engine->turns.wait.since != 0;
     if (engine->turns.wait.since && has_asked)
         end_wait(engine);
     return NEED_NOTHING;

@@ -110,6 +110,12 @@ void lock_history_note_write(LockHistory *lock_history, uint64_t table, uint64_t
         read->outcome.wrote_row |= read->table == table && (!kind || kind != read->kind || row == read->row);
 }
 
+void lock_history_note_act(LockHistory *lock_history, uint64_t reader_shape)
+{
+    FOR_EACH_READ (read, lock_history)
+        read->outcome.has_act |= read->shape == reader_shape;
+}
+
 void lock_history_note_stale_write(LockHistory *lock_history, uint64_t reader_shape)
 {
     FOR_EACH_READ (read, lock_history)

@@ -60,6 +60,7 @@ void lock_history_roll_back(LockHistory *lock_history, uint64_t serial);
 
 void lock_history_add_read(LockHistory *lock_history, const ScoredRead *read);
 void lock_history_note_write(LockHistory *lock_history, uint64_t table, uint64_t kind, uint64_t row);
+void lock_history_note_act(LockHistory *lock_history, uint64_t reader_shape);
 void lock_history_note_stale_write(LockHistory *lock_history, uint64_t reader_shape);
 void lock_history_score_reads(LockHistory *lock_history, ShapeStats *shape_stats, uint64_t now);
 void lock_history_clear(LockHistory *lock_history);

@@ -11,6 +11,7 @@ enum {
     FEWEST_TO_LET_GO = 16,
     FEWEST_SLOW = 2,
     FEWEST_STALE = 3,
+    WAITS_PER_CONFLICT = 4,
     HIGHEST_FOLLOW_SCORE = 4,
     SLOW_MICROSECONDS = 2000000,
     /* A write with no read weighs as much as 16 with one. Three mark a shape, and 64 with reads clear it again. */
@@ -108,7 +109,10 @@ void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, const ReadO
     }
     entry.transactions++;
     entry.writes = (uint8_t)(entry.writes + (outcome->wrote_row || outcome->wrote_stale));
-    entry.stale_writes = (uint8_t)(entry.stale_writes + outcome->wrote_stale);
+    /* The server hands a hot row on faster than a turn can be. A wait that ends in an act is a conflict avoided, and
+     * one in four counts as a conflict. */
+    bool counts_wait = outcome->waited && outcome->has_act && entry.transactions % WAITS_PER_CONFLICT == 0;
+    entry.stale_writes = (uint8_t)(entry.stale_writes + (outcome->wrote_stale || counts_wait));
     entry.slow = (uint8_t)(entry.slow + (outcome->open_for >= SLOW_MICROSECONDS));
 
     bool is_slow = entry.slow >= FEWEST_SLOW && is_over_a_tenth(entry.slow, entry.transactions);

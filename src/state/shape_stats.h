@@ -21,7 +21,8 @@ typedef struct {
 /* How a transaction that made a read went on. */
 typedef struct {
     bool wrote_row, wrote_stale;
-    uint64_t open_for; /* microseconds from the read to the end */
+    bool waited, has_act; /* for its turn; and an act followed */
+    uint64_t open_for;    /* microseconds from the read to the end */
 } ReadOutcome;
 
 /* `strategy: auto`: whether guarded reads of this shape should be locked, since conflicts go on in spite of turns. */

@@ -233,6 +233,7 @@ struct Execution {
     Text tags;
     const char *reason;           /* given with its `allow`; may be NULL */
     uint64_t request;             /* origin.h */
+    bool has_waited;              /* for its turn */
     bool is_in_block;             /* a read inside BEGIN */
     struct OpenCheck *open_check; /* of serialize_by, until its result is in */
     TableUse *uses;

@@ -389,6 +389,7 @@ static void score_read(Engine *engine, const Execution *execution, const TableUs
                                         .table = target->id,
                                         .kind = use->rows.count == 1 ? target->lookup.kind : 0,
                                         .row = use->rows.items->id,
+                                        .outcome.waited = execution->has_waited,
                                         .time = engine->now});
 }
 

@@ -5,7 +5,7 @@
 /* The waste of a path grows by the length of the queue behind each idle turn, and an act pays some of it off. So a page
  * with a long queue lets go at once, a check with a long queue stays if one turn in nine leads to an act, and one with
  * a short queue stays even if it nearly always says no. */
-enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 24 };
+enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 16 };
 
 enum { GAP_UNIT = 128, GAPS_OF_PATIENCE = 3, SHORTEST_PATIENCE = 15000, FEWEST_KEPT = 3 };
 
