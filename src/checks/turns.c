@@ -13,6 +13,8 @@
 /* A read of more keys than this is a list, not a check. */
 enum { MOST_VALUES = 16, MOST_TABLES = 8 };
 
+enum { MOST_QUIET_READS = 2000, SAMPLED_ONE_IN = 17 };
+
 /* A transaction with a snapshot gains nothing from a wait, and one that cannot write makes no act. */
 static bool may_be_check(const Case *subject)
 {
@@ -52,13 +54,19 @@ static void find_keys(Case *subject, TableUse *use, uint64_t place)
     bool has_turn = false;
     use->check_keys = ARENA_NEW(&subject->execution->arena, CheckKey, target->turn_key_count);
     FOR_EACH (key, target->turn_keys, target->turn_key_count) {
+        uint64_t id = hash_number(place, target->id + key->columns.kind);
+        PathStats path = shape_stats_path(&engine->host->shared->shape_stats, id);
+        /* A sample is enough to notice that acts have begun to follow it. */
+        bool is_quiet =
+            code_path_only_reads(path) || (!path.has_acts && subject->execution->plan->quiet_reads == MOST_QUIET_READS);
+        if (is_quiet && !key->is_serialized && subject->execution->serial % SAMPLED_ONE_IN)
+            continue;
         Rows values = key->is_unique && use->rows.is_known ? use->rows : turn_key_values(key, &subject->arguments);
         if (!values.count || values.count > MOST_VALUES ||
             (key->is_unique && !engine_awaits_boundary(engine) && holds_rows(engine, &values)))
             continue;
         CheckKey *found = &use->check_keys[use->check_key_count++];
-        *found = (CheckKey){key, values, hash_number(place, target->id + key->columns.kind), .takes_turn = false};
-        PathStats path = shape_stats_path(&engine->host->shared->shape_stats, found->path);
+        *found = (CheckKey){key, values, id, .takes_turn = false};
         found->is_loose = !subject->execution->is_in_block || path.outlives_transaction;
         use->may_feed_pool |= path.outlives_transaction;
         bool is_ruled = key->is_serialized || (key->is_unique && target->reads_guarded);
@@ -74,6 +82,7 @@ static Need find_checks(Case *subject)
     Execution *execution = subject->execution;
     if (!may_be_check(subject))
         return NEED_NOTHING;
+    execution->plan->quiet_reads += execution->plan->quiet_reads < MOST_QUIET_READS;
     execution->is_in_block = subject->engine->pipeline.predicted.status == TRANSACTION_OPEN;
     uint64_t place = origin_place((execution->shape->id ^ subject->engine->client.login_id) + execution->is_in_block,
                                   execution->tags);

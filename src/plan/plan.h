@@ -135,7 +135,8 @@ typedef struct Plan {
     bool has_effects;  /* a trigger or function may change any row */
     bool calls_writer; /* a function that the statement names may */
     bool calls_volatile;
-    bool has_met_checks; /* their `plan` hooks have run */
+    unsigned quiet_reads; /* how often it has been read, up to a limit: see checks/turns.c */
+    bool has_met_checks;  /* their `plan` hooks have run */
 } Plan;
 
 typedef struct {

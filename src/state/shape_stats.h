@@ -31,7 +31,7 @@ void shape_stats_count_read(ShapeStats *shape_stats, uint64_t shape, const ReadO
 
 /* See turns/code_path.h. All zeroes: nothing is known. */
 typedef struct {
-    uint16_t gap; /* from check to act */
+    uint16_t gap; /* from check to act; before the first act, a count of turns */
     uint8_t waste;
     bool has_acts : 1, has_let_go : 1, is_before_insert : 1, is_pooled : 1, outlives_transaction : 1;
     uint8_t kept_acts : 2;

@@ -55,7 +55,8 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
                                  .patience = execution->request ? 0 : use->patience,
                                  .keeps_first = execution->request && seen->is_guarded && is_plain &&
                                                 !engine_has_own_lock(engine)};
-        if (!execution->request && !(may_be_pooled && (has_acts || seen->is_guarded)))
+        if (!execution->request &&
+            !(may_be_pooled && (seen->is_guarded ? engine->policy->outside_transaction == OUTSIDE_VERIFY : has_acts)))
             continue;
         SharedKey key = sharing_key(engine, execution, row, seen);
         if (execution->request && (target_writes(target) || sightings[i].is_own || has_uncommitted(engine, key)))

@@ -7,7 +7,13 @@
  * a short queue stays even if it nearly always says no. */
 enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 16 };
 
-enum { GAP_UNIT = 128, GAPS_OF_PATIENCE = 3, SHORTEST_PATIENCE = 15000, FEWEST_KEPT = 3 };
+enum {
+    GAP_UNIT = 128,
+    GAPS_OF_PATIENCE = 3,
+    SHORTEST_PATIENCE = 15000,
+    FEWEST_KEPT = 3,
+    MOST_TURNS_BEFORE_ANY_ACT = 1000
+};
 
 bool code_path_takes_turns(PathStats path, bool is_ruled)
 {
@@ -24,7 +30,12 @@ uint64_t code_path_patience(PathStats path, uint64_t limit)
 uint64_t code_path_slow_gap(PathStats path, uint64_t limit)
 {
     uint64_t gap = (uint64_t)path.gap * GAP_UNIT;
-    return gap > limit / 4 ? gap : 0;
+    return path.has_acts && gap > limit / 4 ? gap : 0;
+}
+
+bool code_path_only_reads(PathStats path)
+{
+    return path.has_let_go && !path.has_acts;
 }
 
 bool code_path_keeps_connection(PathStats path)
@@ -38,6 +49,7 @@ void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
     /* It follows a longer gap quickly, and a shorter one slowly. */
     unsigned gap = (unsigned)MIN(act->gap / GAP_UNIT, UINT16_MAX), usual = path.has_acts ? path.gap : gap;
     path.gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
+    path.has_let_go &= path.has_acts;
     path.has_acts = true;
     path.is_before_insert |= act->is_insert;
     path.outlives_transaction = act->has_outlived;
@@ -61,6 +73,7 @@ bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters)
         return false;
     size_t waste = waiters ? path.waste + MIN(waiters, LONGEST_COUNTED_QUEUE) : MAX(path.waste, 1U) - 1U;
     path.has_let_go = waste >= (path.has_acts ? MOST_WASTE : MOST_WASTE_BEFORE_ANY_ACT);
+    path.has_let_go |= !path.has_acts && ++path.gap >= MOST_TURNS_BEFORE_ANY_ACT;
     path.waste = path.has_let_go ? 0 : (uint8_t)waste;
     shape_stats_set_path(stats, id, path);
     return path.has_let_go;

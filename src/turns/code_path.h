@@ -20,6 +20,8 @@ bool code_path_takes_turns(PathStats path, bool is_ruled);
 uint64_t code_path_patience(PathStats path, uint64_t limit);
 /* Its usual gap from check to act if that is over a quarter of the limit, and else 0. */
 uint64_t code_path_slow_gap(PathStats path, uint64_t limit);
+/* It has let go without ever having an act. The first one starts it again. */
+bool code_path_only_reads(PathStats path);
 /* Whether its acts have stayed on the check's connection even while others waited, as they do not on a pool. */
 bool code_path_keeps_connection(PathStats path);
 
