@@ -88,10 +88,11 @@ static Basis basis_of_client(const Write *write, Basis own)
         !find_shared(write, &read))
         return own;
     own.follows_shared_read = read.unused > 0;
-    /* A code path that is not known as a check yet has read another value since. */
-    if (!rests_on_client(write, &own, &read) ||
-        shape_stats_has_newer_read(&engine->host->shared->shape_stats, stats_key_of_row(engine, write->row->id), 0,
-                                   &read.sighting))
+    /* A read that was not shared has shown another value since. */
+    bool has_newer = !shared_read_has_stale(&read, engine->now) &&
+                     shape_stats_has_newer_read(&engine->host->shared->shape_stats,
+                                                stats_key_of_row(engine, write->row->id), 0, &read.sighting);
+    if (has_newer || !rests_on_client(write, &own, &read))
         return own;
     /* Reads that went on together all showed one value, and their acts come before those of any later read. */
     if (shared_read_has_stale(&read, engine->now) || (!read.unused && is_guarded))
