@@ -154,7 +154,8 @@ lint: $(patsubst %.c,$(BUILD)/%.tidy,$(call chosen,$(filter %.c,$(C_FILES))))
 
 lint-scripts:
 	@shellcheck $$(grep -rlE '^#!.*[ /](ba)?sh$$' .ci scripts packaging docker) packaging/completion.bash
-	@mypy --strict --cache-dir $(BUILD)/mypy tests/bench scripts/check-layout
+	@mypy --strict --cache-dir $(BUILD)/mypy tests/bench
+	@mypy --strict --cache-dir $(BUILD)/mypy scripts/check-layout
 
 # The object stands for the file's headers: it is rebuilt when one of them changes.
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy

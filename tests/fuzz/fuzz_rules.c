@@ -1,4 +1,5 @@
 /* Any bytes give either rules that hold together, or a fault. */
+#include "base/duration.h"
 #include "config/rules_names.h"
 #include "config/unmatched.h"
 
