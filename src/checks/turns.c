@@ -38,6 +38,9 @@ static bool holds_rows(const Engine *engine, const Rows *rows)
 static bool may_wait(const Case *subject, const TableUse *use)
 {
     Strategy strategy = use->target->policy.strategy;
+    /* A Parse that has gone ahead takes one of a pooler's server connections, which the holder's act would need. */
+    if (subject->engine->client.is_pooled && !subject->execution->is_in_block && !subject->request->is_spliced)
+        return false;
     return case_enforces(subject, use->target) && strategy != STRATEGY_OPTIMISTIC && strategy != STRATEGY_MERGE &&
            subject->engine->policy->timeouts.turn && !subject->request->is_blind && !use->is_read_locked;
 }
