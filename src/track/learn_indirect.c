@@ -25,7 +25,11 @@ void learn_indirect_reads(Engine *engine, const Execution *execution)
 {
     if (!read_set_has_rows(&engine->read_set))
         return;
-    if (execution->facts->function_count && !execution->facts->access_count)
+    /* In a statement that cannot be read, JSON_OBJECT(...) looks like a call too. */
+    bool calls_function = execution->facts->kind == STATEMENT_UNREADABLE
+                              ? execution->plan && execution->plan->calls_writer
+                              : execution->facts->function_count > 0;
+    if (calls_function && !execution->facts->access_count)
         note_any_column(engine, execution, EVERY_TABLE);
     FOR_EACH (use, execution->uses, execution->use_count) {
         const Target *target = use->target;
