@@ -82,17 +82,8 @@ static void note_writes(Engine *engine, Execution *execution, int64_t rows)
     engine->transaction.commit_asked_at = execution->sent_at;
     FOR_EACH (use, execution->uses, execution->use_count) {
         int64_t count = use_row_count(execution, use, rows);
-        if (!use->written || count <= 0 || engine_enforces(engine, use->target->policy.mode))
-            continue;
-        if (use->counted && !use->had_read)
-            engine_report(engine, execution,
-                          &(Verdict){.rule = RULE_UNLOCKED_WRITE,
-                                     .action = ACTION_OBSERVED,
-                                     .target = use->target,
-                                     .column = use->counted,
-                                     .read = READ_NONE},
-                          NULL);
-        if (count == (int64_t)use->rows.count)
+        if (use->written && count > 0 && count == (int64_t)use->rows.count &&
+            !engine_enforces(engine, use->target->policy.mode))
             note_cells(engine, execution, use);
     }
 }

@@ -131,8 +131,9 @@ static void learn_changes(Engine *engine, const Execution *execution, const Tabl
             learn_changed_row(engine, execution, use, *id, (WrittenRow){.is_each_written = is_each_written});
 }
 
-/* Saving an object that this connection has just made or saved is a write with no read, but no sign of a pool. */
-static void count_for_pools(Engine *engine, const Execution *execution, const TableUse *use)
+/* Saving an object that this connection has just made or saved is a write with no read, but no sign of a pool.
+ * True if the write was counted, and its statement has been seen to follow a read. */
+static bool count_for_pools(Engine *engine, const Execution *execution, const TableUse *use)
 {
     ShapeStats *shape_stats = &engine->host->shared->shape_stats;
     uint64_t row = use->rows.items->id;
@@ -141,10 +142,16 @@ static void count_for_pools(Engine *engine, const Execution *execution, const Ta
     shape_stats_count_following(shape_stats, stats_key(execution, engine->client.identity_id),
                                 use->had_read || use->follows_shared_read);
     if (use->had_read ? use->may_rest_elsewhere && !has_saved : has_saved && !use->follows_shared_read)
-        return;
-    /* Whoever reviews the log must learn that this write does not always follow its read. */
-    if (shape_stats_count_write(shape_stats, stats_key(execution, engine->client.identity_id), use->had_read) &&
-        !use->had_read)
+        return false;
+    return shape_stats_count_write(shape_stats, stats_key(execution, engine->client.identity_id), use->had_read);
+}
+
+/* Whoever reviews the log must learn that a write does not always follow its read; in observe mode, also that it never
+ * does. */
+static void count_overwrite(Engine *engine, const Execution *execution, const TableUse *use)
+{
+    bool follows_reads = count_for_pools(engine, execution, use);
+    if (!use->had_read && (follows_reads || !engine_enforces(engine, use->target->policy.mode)))
         engine_report(engine, execution,
                       &(Verdict){.rule = RULE_UNLOCKED_WRITE,
                                  .action = ACTION_OBSERVED,
@@ -182,7 +189,7 @@ static void learn_update(Engine *engine, const Execution *execution, const Table
     if (use->written)
         learn_changes(engine, execution, use, kind, count);
     if (use->counted)
-        count_for_pools(engine, execution, use);
+        count_overwrite(engine, execution, use);
     count_values(engine, execution, use);
 }
 

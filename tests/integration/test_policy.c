@@ -198,6 +198,18 @@ static void a_write_that_comes_both_with_and_without_a_read_is_on_record(void **
     assert_string_equal(record_field(lockgate_wait_for_record(&proxy, "unlocked_write", "observed"), "read"), "none");
 }
 
+static void observe_mode_counts_a_write_with_no_read_once(void **state)
+{
+    start("mode: observe");
+    db_run(first, "SELECT qty FROM items WHERE id = 1");
+    db_run(first, "UPDATE items SET qty = 5 WHERE id = 1");
+    db_run(second, "UPDATE items SET qty = 6 WHERE id = 2");
+    stop(state);
+    assert_string_equal(
+        run_ok("grep '\"read\":\"none\"' %s | grep -o '\"count\":[0-9]*' | tr -d '\\n'", proxy.audit_path),
+        "\"count\":1");
+}
+
 static void lock_order_outlasts_any_number_of_savepoints_and_empty_updates(void **state)
 {
     start(GUARDED "lock_order: {tables: [items], on_violation: reject}");
@@ -275,6 +287,7 @@ int main(void)
         cmocka_unit_test_teardown(a_version_check_that_the_rules_do_not_know_is_pointed_out, stop),
         cmocka_unit_test_teardown(a_record_has_the_statements_and_columns_but_no_value, stop),
         cmocka_unit_test_teardown(a_write_that_comes_both_with_and_without_a_read_is_on_record, stop),
+        cmocka_unit_test(observe_mode_counts_a_write_with_no_read_once),
         cmocka_unit_test_teardown(lock_order_outlasts_any_number_of_savepoints_and_empty_updates, stop),
         cmocka_unit_test_teardown(a_locked_read_of_more_rows_than_are_remembered_still_protects_them, stop),
         cmocka_unit_test_teardown(a_standby_is_read_without_locks, stop),
