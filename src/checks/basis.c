@@ -213,10 +213,9 @@ bool basis_is_amount(const Write *write, const Sighting *read)
     Arena *arena = write->subject->arguments.arena;
     Value written = number_written(write), sample = write->value.sample;
     sample.type = sample.type ? sample.type : column->type;
-    if (key_is_number(column) && clock_is_reading(key_canonical_number(sample, arena), arena))
-        return false;
-    return !key_is_number(column) || !clock_is_reading(written.form == VALUE_TEXT ? written : number_seen(write, read),
-                                                       write->subject->arguments.arena);
+    return !key_is_number(column) ||
+           !(clock_is_reading(key_canonical_number(sample, arena), arena) || clock_is_reading(written, arena) ||
+             clock_is_reading(number_seen(write, read), arena));
 }
 
 /* What the connection wrote is a basis only for saving the same copy again. */
