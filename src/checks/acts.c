@@ -107,6 +107,8 @@ static void use_check(Act *act, const TurnKey *key, PastCheck *check, bool is_el
                          .has_outlived = check->has_outlived,
                          .is_insert = act->use->target->access->inserts,
                          .has_raced = shared_checks_has_act_since(&shared->checks, check->key, check->time)};
+    uint64_t limit = engine->policy->timeouts.turn * UINT64_C(1000);
+    outcome.is_late = !check->is_in_transaction && limit && outcome.gap > limit;
     code_path_count_act(&shared->shape_stats, check->path, &outcome);
     if (act->use->target->access->updates)
         shared_checks_note_kind(&shared->checks, act->use->target->id, KIND_OF_ACTS);

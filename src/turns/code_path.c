@@ -4,11 +4,13 @@
 
 /* The waste of a path grows by the length of the queue behind each idle turn, and an act pays some of it off. So a page
  * with a long queue lets go at once, a check with a long queue stays if one turn in nine leads to an act, and one with
- * a short queue stays even if it nearly always says no. */
+ * a short queue stays even if it nearly always says no. Outside a transaction an idle turn lasts as long as the path's
+ * patience, and that time is waste too: a request that reads one row in a loop would wait it out at each read. */
 enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 16 };
 
 enum {
     GAP_UNIT = 128,
+    MICROSECONDS_PER_WASTE = 8000,
     GAPS_OF_PATIENCE = 3,
     SHORTEST_PATIENCE = 15000,
     FEWEST_KEPT = 3,
@@ -43,19 +45,24 @@ bool code_path_keeps_connection(PathStats path)
     return path.kept_acts == FEWEST_KEPT && !path.is_pooled;
 }
 
+static void count_timely_act(PathStats *path, const ActReport *act)
+{
+    /* It follows a longer gap quickly, and a shorter one slowly. */
+    unsigned gap = (unsigned)MIN(act->gap / GAP_UNIT, UINT16_MAX), usual = path->has_acts ? path->gap : gap;
+    path->gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
+    path->has_let_go &= path->has_acts && !act->has_raced;
+    path->has_acts = true;
+    path->waste = (path->waste > WORTH_OF_AN_ACT ? path->waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;
+}
+
 void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
 {
     PathStats path = shape_stats_path(stats, id);
-    /* It follows a longer gap quickly, and a shorter one slowly. */
-    unsigned gap = (unsigned)MIN(act->gap / GAP_UNIT, UINT16_MAX), usual = path.has_acts ? path.gap : gap;
-    path.gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
-    path.has_let_go &= path.has_acts;
-    path.has_acts = true;
     path.is_before_insert |= act->is_insert;
     path.outlives_transaction = act->has_outlived;
     path.is_pooled |= act->is_elsewhere;
-    path.has_let_go &= !act->has_raced;
-    path.waste = (path.waste > WORTH_OF_AN_ACT ? path.waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;
+    if (!act->is_late)
+        count_timely_act(&path, act);
     shape_stats_set_path(stats, id, path);
 }
 
@@ -66,12 +73,14 @@ void code_path_count_kept(ShapeStats *stats, uint64_t id)
     shape_stats_set_path(stats, id, path);
 }
 
-bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters)
+bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters, uint64_t idle_for)
 {
     PathStats path = shape_stats_path(stats, id);
     if (path.has_let_go)
         return false;
     size_t waste = waiters ? path.waste + MIN(waiters, LONGEST_COUNTED_QUEUE) : MAX(path.waste, 1U) - 1U;
+    if (waiters && path.has_acts && idle_for > SHORTEST_PATIENCE)
+        waste += (idle_for - SHORTEST_PATIENCE) / MICROSECONDS_PER_WASTE;
     path.has_let_go = waste >= (path.has_acts ? MOST_WASTE : MOST_WASTE_BEFORE_ANY_ACT);
     path.has_let_go |= !path.has_acts && ++path.gap >= MOST_TURNS_BEFORE_ANY_ACT;
     path.waste = path.has_let_go ? 0 : (uint8_t)waste;

@@ -12,6 +12,7 @@ typedef struct {
     bool is_insert;
     bool has_outlived; /* the check was in a transaction that has ended */
     bool has_raced;    /* another act came between the two */
+    bool is_late;      /* no turn would have lasted until it, so it is no reason to take one */
 } ActReport;
 
 /* `is_ruled`: the rules ask for turns, so it need not have had an act. */
@@ -28,7 +29,8 @@ bool code_path_keeps_connection(PathStats path);
 void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act);
 /* An act ended a turn of its own connection that others were waiting for. */
 void code_path_count_kept(ShapeStats *stats, uint64_t id);
-/* A turn led to no act, while this many waited. True if the path lets go now. */
-bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters);
+/* A turn led to no act, while this many waited. `idle_for` is the patience that ran out, or 0. True if the path lets
+ * go now. */
+bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters, uint64_t idle_for);
 
 #endif

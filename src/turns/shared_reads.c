@@ -60,7 +60,11 @@ void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sightin
     }
     entry->session = terms.session;
     if (terms.patience) {
-        entry->due = add_counts(sighting->time < entry->due_until ? entry->due : 0, 1);
+        unsigned due = sighting->time < entry->due_until ? entry->due : 0;
+        if (!due)
+            entry->sighting.shape = sighting->shape;
+        /* Reads of different shapes may be of one request, which acts once. */
+        entry->due = add_counts(due, entry->sighting.shape == sighting->shape);
         entry->due_until = sighting->time + terms.patience;
     }
     leave(reads, key);

@@ -151,9 +151,9 @@ static void dismiss_waiters(Turn *turn, uint64_t path)
     }
 }
 
-static void count_idle_turn(TurnTable *table, Turn *turn)
+static void count_idle_turn(TurnTable *table, Turn *turn, uint64_t idle_for)
 {
-    if (!code_path_count_idle_turn(table->stats, turn->check.path, turn->waiter_count))
+    if (!code_path_count_idle_turn(table->stats, turn->check.path, turn->waiter_count, idle_for))
         return;
     count(&table->counts->paths_let_go);
     dismiss_waiters(turn, turn->check.path);
@@ -162,7 +162,7 @@ static void count_idle_turn(TurnTable *table, Turn *turn)
 static void end_turn(TurnTable *table, Turn *turn)
 {
     if (!turn->has_act)
-        count_idle_turn(table, turn);
+        count_idle_turn(table, turn, turn->taker ? 0 : turn->check.patience);
     unlink_turn(table, turn);
     TurnTaker *next = turn->waiters;
     if (!next) {
@@ -246,7 +246,7 @@ static void let_all_go(TurnTable *table, Turn *turn, uint64_t now)
     turn->passengers += turn->waiter_count + 1;
     turn->expires_at = now + turn->check.patience;
     if (turn->waiters)
-        count_idle_turn(table, turn);
+        count_idle_turn(table, turn, 0);
     dismiss_waiters(turn, 0);
 }
 
