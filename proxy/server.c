@@ -267,6 +267,11 @@ Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog 
     return NULL;
 }
 
+uint16_t server_port(const Server *server)
+{
+    return listener_port(server->listener);
+}
+
 const char *server_description(const Server *server)
 {
     return server->description.failed ? "listening" : server->description.data;

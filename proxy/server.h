@@ -27,6 +27,8 @@ ServerOptions server_default_options(void);
  * the start. On failure it gives NULL, and `error` has one line that says what to do. */
 MUST_CHECK Server *server_start(const ServerOptions *options, const Rules *rules, AuditLog *audit, Buffer *error);
 
+/* The one that clients connect to, also where `listen` left the choice to the system. */
+uint16_t server_port(const Server *server);
 /* Every address, as a line for the operator. */
 const char *server_description(const Server *server);
 

@@ -220,6 +220,11 @@ Listener *listener_open_private(const char *path, const ListenerOptions *options
     return listener;
 }
 
+uint16_t listener_port(const Listener *listener)
+{
+    return address_port(&listener->address);
+}
+
 void listener_describe(const Listener *listener, Buffer *text)
 {
     for (; listener; listener = listener->next)

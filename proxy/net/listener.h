@@ -26,6 +26,8 @@ MUST_CHECK Listener *listener_open(const char *places, uint16_t default_port, co
                                    Buffer *error);
 /* The same on one Unix socket, which only its owner can open. */
 MUST_CHECK Listener *listener_open_private(const char *path, const ListenerOptions *options, Buffer *error);
+/* Of its first address. */
+uint16_t listener_port(const Listener *listener);
 /* Appends all of its addresses. */
 void listener_describe(const Listener *listener, Buffer *text);
 /* Accepts those who are still in the queue, and frees it. NULL is fine. */

@@ -128,12 +128,6 @@ static void say_nothing(const char *message)
     (void)message;
 }
 
-/* "listening on 127.0.0.1:PORT; ..." */
-static unsigned port_of(const Server *server)
-{
-    return (unsigned)strtoul(strchr(server_description(server), ':') + 1, NULL, 10);
-}
-
 /* False if the proxy did not start, or its log is not whole. */
 static bool serve_suite(GateRun *run, const char *log_path, SuiteResult *result)
 {
@@ -144,7 +138,7 @@ static bool serve_suite(GateRun *run, const char *log_path, SuiteResult *result)
     AuditLog *audit = audit_log_open(&(AuditOptions){.path = log_path, .say = say_nothing}, &run->error);
     Server *server = audit ? server_start(&options, run->rules, audit, &run->error) : NULL;
     if (server) {
-        char **environment = suite_environment(&run->arena, run->flags.upstream, port_of(server));
+        char **environment = suite_environment(&run->arena, run->flags.upstream, server_port(server));
         *result = suite_run(run->flags.command, environment, &signals, &run->error);
         server_stop(server);
     }
