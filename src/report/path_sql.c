@@ -106,7 +106,20 @@ static ReadQuestion question_of(Arena *arena, PathSql *sql, const CodePath *path
     }
     if (strcasestr(path->related, "sum("))
         return ASKS_SUM;
-    return strcasestr(path->related, "count(") ? ASKS_COUNT : ASKS_ROW;
+    if (strcasestr(path->related, "count("))
+        return ASKS_COUNT;
+    bool shows_rows = !read->is_limited && read->is_top_level && (read->returned.count || read->returned.has_all);
+    bool is_by_parent = sql->key_count == 1 && name_says(sql->key[0], AT_THE_END, "id");
+    return shows_rows && (is_by_parent || strcasestr(path->related, "order by")) ? ASKS_LIST : ASKS_ROW;
+}
+
+static bool is_key_all(const PathSql *sql, const CodePath *path, const Script *reading, const Access *read)
+{
+    FOR_EACH (name, sql->key, sql->key_count)
+        if (name_is_status(*name) || name_says(*name, ANYWHERE, "is,has,deleted,active"))
+            return false;
+    return !read->has_other_conditions && !strcasestr(path->related, " desc") &&
+           reading->statements->shape->facts->access_count == 1;
 }
 
 PathSql path_sql(Arena *arena, const CodePath *path)
@@ -118,8 +131,8 @@ PathSql path_sql(Arena *arena, const CodePath *path)
     list_columns(arena, &sql, path, write, read);
     if (path->rule == RULE_UNLOCKED_CHECK)
         list_key(arena, &sql, path, read);
-    if (read)
-        sql.question = question_of(arena, &sql, path, read);
+    sql.question = read ? question_of(arena, &sql, path, read) : ASKS_LIST;
+    sql.is_key_all = read && is_key_all(&sql, path, &reading, read);
     script_free(&writing);
     script_free(&reading);
     return sql;
@@ -139,7 +152,7 @@ const char *path_sql_name(Arena *arena, const char *name)
 
 const char *path_constraint(Arena *arena, const PathSql *sql)
 {
-    if (!sql->inserts || sql->question == ASKS_SUM)
+    if (!sql->inserts || sql->question == ASKS_SUM || sql->question == ASKS_LIST)
         return NULL;
     const char *key = "", *suffix = sql->question == ASKS_OVERLAP ? " WITH =" : "";
     FOR_EACH (name, sql->key, sql->key_count)
@@ -151,5 +164,5 @@ const char *path_constraint(Arena *arena, const PathSql *sql)
                             path_sql_name(arena, sql->asked[0]), path_sql_name(arena, sql->asked[1]));
     if (sql->question == ASKS_HIGHEST)
         return arena_printf(arena, "UNIQUE (%s%s%s)", key, comma, path_sql_name(arena, sql->asked[0]));
-    return *key ? arena_printf(arena, "UNIQUE (%s)", key) : NULL;
+    return *key && sql->is_key_all ? arena_printf(arena, "UNIQUE (%s)", key) : NULL;
 }

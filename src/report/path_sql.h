@@ -20,6 +20,7 @@ typedef struct {
 
 typedef enum {
     ASKS_ROW,     /* a row, or whether there is one */
+    ASKS_LIST,    /* rows to show or to go through; also a read that cannot be parsed */
     ASKS_COUNT,   /* count() */
     ASKS_HIGHEST, /* max(asked[0]) */
     ASKS_SUM,
@@ -32,6 +33,7 @@ typedef struct {
     size_t column_count;
     const char **key; /* of a check: all the columns that it tests for equality */
     size_t key_count;
+    bool is_key_all; /* it asks for any row of the key, not the newest, and no column of the key is named like a flag */
     ReadQuestion question;
     const char *asked[2];
 } PathSql;

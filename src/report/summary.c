@@ -156,6 +156,8 @@ static CodePath *add_to_path(Summary *summary, const Record *record, Harm harm, 
     if (record->text[FIELD_COLUMNS].length > strlen(path->columns) && summary->arena.size < room)
         keep_columns(summary, path, record);
     path->reads |= 1U << record->read;
+    path->earlier_count += record->read == READ_EARLIER ? record->count : 0;
+    path->pooled_count += record->read == READ_POOLED ? record->count : 0;
     path->longest_ms = MAX(path->longest_ms, record->duration_ms);
     path->first_ms = MIN(path->first_ms, record->time_ms);
     path->last_ms = MAX(path->last_ms, record->time_ms);

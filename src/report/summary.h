@@ -50,8 +50,9 @@ typedef struct CodePath {
     unsigned reads; /* a bit for each ReadPlace */
     bool has_version_check;
     PathOutcome *outcomes;
-    Harm harm;                  /* its worst */
-    uint64_t harm_count, count; /* how often it was that bad; all */
+    Harm harm;                            /* its worst */
+    uint64_t harm_count, count;           /* how often it was that bad; all */
+    uint64_t earlier_count, pooled_count; /* of `count`, by ReadPlace */
     uint64_t longest_ms;
     int64_t first_ms, last_ms;
     int64_t last_refusal_ms;       /* see path_refusal() */

@@ -3,7 +3,6 @@
 #include "base/utf8.h"
 #include "config/rules_clients.h"
 #include "guess/naming.h"
-#include "report/number.h"
 #include "report/shorten.h"
 
 #include <ctype.h>
@@ -45,21 +44,6 @@ static bool says(const DraftNode *map, const char *key, const char *word)
     return node && strcasecmp(node->text, word) == 0;
 }
 
-static void note_refused(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why)
-{
-    Arena *arena = &proposal->draft->arena;
-    Buffer *out = &proposal->refused, statement = {0};
-    shorten_lists(&statement, path->statement, path->column_names, path->column_count);
-    proposal_comment(out, "#   ", arena_printf(arena, "%s %s: %s", sqlstate, path->table, why));
-    proposal_comment(out, "#     ", buffer_string(&statement));
-    proposal_comment(out, "#     at ", path->tags);
-    proposal_comment(out, "#     ",
-                     arena_printf(arena, "user %s, database %s%s%s; seen: %s", path->user, path->database,
-                                  *path->application ? ", application " : "", path->application,
-                                  number_text(path->count).text));
-    buffer_free(&statement);
-}
-
 /* A `match` takes * as a wildcard, and a comma as a mistake, and trims blanks. None may widen an exception. */
 static bool is_exact_pattern(const char *name, const char *special)
 {
@@ -91,12 +75,13 @@ static void propose_verifying(Proposal *proposal, const CodePath *path)
     if (says(holder, "outside_transaction", "verify"))
         return;
     if (says(holder, "outside_transaction", "reject"))
-        note_refused(proposal, path, "LG001", "its read is outside its transaction, and the rules say reject");
+        proposal_note_refused(proposal, path, "LG001", "its read is outside its transaction, and the rules say reject");
     else if (entry || (entry = add_entry(proposal->draft, path)))
         draft_set(proposal->draft, entry, "outside_transaction", "verify")->remark =
             "it reads outside the transaction that writes";
     else
-        note_refused(proposal, path, "LG001", "its read is outside its transaction, and no `match` names this client");
+        proposal_note_refused(proposal, path, "LG001",
+                              "its read is outside its transaction, and no `match` names this client");
 }
 
 /* A bit for each ReadPlace that the statement was seen with. `allow` would take the guard off all those uses. */
@@ -150,15 +135,16 @@ static void propose_for_blind(Proposal *proposal, const SeenWrite *write)
         return;
     if (strlen(path->fingerprint) != FINGERPRINT_DIGITS ||
         strspn(path->fingerprint, "0123456789abcdef") != FINGERPRINT_DIGITS)
-        note_refused(proposal, path, "LG001", "it came with no read");
+        proposal_note_refused(proposal, path, "LG001", "it came with no read");
     else if (reads == 1U << READ_NONE)
         propose_allowing(proposal, path, "never seen to follow a read");
     else if (!sets_amount(write) && (!may_be_pooled || has_verified_so_far(proposal, path)))
         propose_allowing(proposal, path, "seen both with and without a read");
     else
-        note_refused(proposal, path, "LG001",
-                     "the same statement came with and without a read on its connection. If that is a pool, tag its "
-                     "requests; if it is deliberate, tag it lockgate='allow'");
+        proposal_note_refused(
+            proposal, path, "LG001",
+            "the same statement came with and without a read on its connection. If that is a pool, tag its "
+            "requests; if it is deliberate, tag it lockgate='allow'");
 }
 
 static bool meets_guard(const Proposal *proposal, const SeenWrite *write)
@@ -179,7 +165,7 @@ static void propose_for_write(Proposal *proposal, const SeenWrite *write)
     if (path_has_read(path, READ_NONE))
         propose_for_blind(proposal, write);
     if (path->reads == 1U << READ_IN_TRANSACTION && path_refusal(path))
-        note_refused(proposal, path, path_refusal(path), "its read cannot be verified; make that FOR UPDATE");
+        proposal_note_refused(proposal, path, path_refusal(path), "its read cannot be verified; make that FOR UPDATE");
 }
 
 static bool is_exempt(Proposal *proposal, const CodePath *path)
@@ -187,12 +173,24 @@ static bool is_exempt(Proposal *proposal, const CodePath *path)
     return says(entry_of(proposal, path), "mode", "observe");
 }
 
+static void note_races(Proposal *proposal, const CodePath *path)
+{
+    uint64_t lost = 0;
+    for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
+        lost += strcmp(outcome->sqlstate, "40001") == 0 ? outcome->count : 0;
+    if (lost && !is_exempt(proposal, path))
+        proposal_note_race(proposal, path, lost);
+}
+
 void propose_exceptions(Proposal *proposal)
 {
+    FOR_EACH (write, proposal->writes, proposal->write_count)
+        note_races(proposal, write->path);
     FOR_EACH (write, proposal->writes, proposal->write_count)
         if (meets_guard(proposal, write) && !is_exempt(proposal, write->path))
             propose_for_write(proposal, write);
     for (const CodePath *path = keyed_first(proposal->summary->paths); path; path = keyed_next(path))
         if (!path_is_write(path) && path_refusal(path) && !is_exempt(proposal, path))
-            note_refused(proposal, path, path_refusal(path), *path->detail ? path->detail : rule_name(path->rule));
+            proposal_note_refused(proposal, path, path_refusal(path),
+                                  *path->detail ? path->detail : rule_name(path->rule));
 }

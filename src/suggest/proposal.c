@@ -3,8 +3,36 @@
 #include "base/printable.h"
 #include "base/utf8.h"
 #include "config/rules_names.h"
+#include "report/number.h"
+#include "report/shorten.h"
 
-enum { LONGEST_QUOTE = 300 };
+enum { LONGEST_QUOTE = 300, MOST_KEPT_READS_OF_A_POOL = 10 /* for each on another connection */ };
+
+static bool is_same_client(const CodePath *left, const CodePath *right)
+{
+    return left->user == right->user && left->database == right->database && left->application == right->application;
+}
+
+/* Now and then, a write of a client that keeps its connections is taken to follow another connection's read. */
+static bool is_pool(const Proposal *proposal, const CodePath *client)
+{
+    uint64_t pooled = 0, earlier = 0;
+    FOR_EACH (write, proposal->writes, proposal->write_count) {
+        pooled += is_same_client(write->path, client) ? write->path->pooled_count : 0;
+        earlier += is_same_client(write->path, client) ? write->path->earlier_count : 0;
+    }
+    return pooled * MOST_KEPT_READS_OF_A_POOL > earlier;
+}
+
+static void find_pools(Proposal *proposal)
+{
+    FOR_EACH (write, proposal->writes, proposal->write_count) {
+        const SeenWrite *first = proposal->writes;
+        while (!is_same_client(first->path, write->path))
+            first++;
+        write->is_of_pool = first == write ? is_pool(proposal, write->path) : first->is_of_pool;
+    }
+}
 
 Proposal proposal_new(const Summary *summary, RulesDraft *draft)
 {
@@ -13,14 +41,18 @@ Proposal proposal_new(const Summary *summary, RulesDraft *draft)
     for (const CodePath *path = keyed_first(summary->paths); path; path = keyed_next(path)) {
         RuledName table;
         if (path_is_write(path) && path->harm != HARM_NONE && proposal_name_table(&proposal, path->table, &table))
-            proposal.writes[proposal.write_count++] = (SeenWrite){path, path_sql(&draft->arena, path), table};
+            proposal.writes[proposal.write_count++] =
+                (SeenWrite){path, path_sql(&draft->arena, path), table, .is_of_pool = false};
     }
+    find_pools(&proposal);
     return proposal;
 }
 
 void proposal_free(Proposal *proposal)
 {
     buffer_free(&proposal->refused);
+    buffer_free(&proposal->races);
+    buffer_free(&proposal->doubts);
     buffer_free(&proposal->constraints);
     buffer_free(&proposal->misfits);
 }
@@ -60,4 +92,42 @@ void proposal_comment(Buffer *out, const char *before, const char *text)
     buffer_append_string(out, before);
     printable_append(out, shown, PRINT_TERMINAL);
     buffer_append_string(out, shown.length < strlen(text) ? "...\n" : "\n");
+}
+
+void proposal_add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark)
+{
+    Arena *arena = &proposal->draft->arena;
+    const char *schema = table.schema ? arena_printf(arena, "%s.", path_sql_name(arena, table.schema)) : "";
+    Buffer line = {0};
+    proposal_comment(&line, "#   ",
+                     arena_printf(arena, "ALTER TABLE %s%s ADD %s;%s", schema, path_sql_name(arena, table.name),
+                                  constraint, remark));
+    if (!strstr(buffer_string(&proposal->constraints), buffer_string(&line)))
+        buffer_append_text(&proposal->constraints, buffer_text(&line));
+    buffer_free(&line);
+}
+
+static void note_path(Arena *arena, Buffer *out, const CodePath *path, const char *sqlstate, const char *why)
+{
+    Buffer statement = {0};
+    shorten_lists(&statement, path->statement, path->column_names, path->column_count);
+    proposal_comment(out, "#   ", arena_printf(arena, "%s %s: %s", sqlstate, path->table, why));
+    proposal_comment(out, "#     ", buffer_string(&statement));
+    proposal_comment(out, "#     at ", path->tags);
+    proposal_comment(out, "#     ",
+                     arena_printf(arena, "user %s, database %s%s%s; seen: %s", path->user, path->database,
+                                  *path->application ? ", application " : "", path->application,
+                                  number_text(path->count).text));
+    buffer_free(&statement);
+}
+
+void proposal_note_refused(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why)
+{
+    note_path(&proposal->draft->arena, &proposal->refused, path, sqlstate, why);
+}
+
+void proposal_note_race(Proposal *proposal, const CodePath *path, uint64_t count)
+{
+    Arena *arena = &proposal->draft->arena;
+    note_path(arena, &proposal->races, path, "40001", arena_printf(arena, "races lost: %s", number_text(count).text));
 }

@@ -16,6 +16,7 @@ typedef struct {
     const CodePath *path;
     PathSql sql;
     RuledName table;
+    bool is_of_pool; /* its client lends a connection for each statement */
 } SeenWrite;
 
 /* It borrows the summary and the draft, and keeps its own strings in the draft's arena. */
@@ -25,7 +26,7 @@ typedef struct {
     SeenWrite *writes;
     size_t write_count;
     bool has_new_guards;
-    Buffer refused, constraints, misfits; /* comment lines */
+    Buffer refused, races, doubts, constraints, misfits; /* comment lines */
 } Proposal;
 
 Proposal proposal_new(const Summary *summary, RulesDraft *draft);
@@ -39,5 +40,11 @@ MUST_CHECK bool proposal_name_table(Proposal *proposal, const char *label, Ruled
 bool proposal_lists(const Proposal *proposal, RuledName table, const char *key, const char *column);
 /* Appends `before` and any text as one line of a comment; nothing if the text is empty. */
 void proposal_comment(Buffer *out, const char *before, const char *text);
+/* Lists `ALTER TABLE ... ADD constraint;` once, with the remark after it. */
+void proposal_add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark);
+/* Lists a code path at the top of the output. */
+void proposal_note_refused(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why);
+/* Lists one below those, which is refused only when it loses a race, and has lost so many. */
+void proposal_note_race(Proposal *proposal, const CodePath *path, uint64_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* Proposes `guard` and `serialize_by` where the log gives a reason, and the constraints that would do the same. */
+/* Proposes `guard` and `append_only` where the log gives a reason, and the constraints that would do the same. */
 #ifndef LOCKGATE_SUGGEST_PROTECTIONS_H
 #define LOCKGATE_SUGGEST_PROTECTIONS_H
 

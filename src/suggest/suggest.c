@@ -5,6 +5,7 @@
 #include "suggest/exceptions.h"
 #include "suggest/ordering.h"
 #include "suggest/protections.h"
+#include "suggest/serializing.h"
 
 static void put_section(Buffer *out, const char *heading, const Buffer *lines)
 {
@@ -20,6 +21,8 @@ static void put_opening(const Proposal *proposal, Buffer *out)
     put_section(out, "# Would still be refused. Change these first:\n", &proposal->refused);
     if (!proposal->refused.length)
         buffer_append_string(out, "# Nothing in the log would be refused, unless it loses a race.\n");
+    put_section(out, "# These have lost races. Turns prevent most; the application has to retry the rest:\n",
+                &proposal->races);
     if (proposal->has_new_guards)
         buffer_append_string(out, "# The log may lack writes that the new guards refuse. To see those, run these rules "
                                   "for a while\n# in observe mode (`suggest --observe`), and suggest again.\n");
@@ -38,10 +41,14 @@ void suggest_write(const Summary *summary, RulesDraft *draft, Mode mode, Buffer 
     Proposal proposal = proposal_new(summary, draft);
     draft_set(draft, draft->root, "mode", mode == MODE_OBSERVE ? "observe" : "enforce");
     propose_protections(&proposal);
+    propose_serializing(&proposal);
     propose_order(&proposal);
     propose_exceptions(&proposal);
     put_opening(&proposal, out);
     draft_write(draft, out);
+    put_section(
+        out, "\n# Reads before an INSERT that may be no checks. They take turns as it is; add the rule if they are:\n",
+        &proposal.doubts);
     put_section(out, "\n# Constraints bind every connection, also those that pass lockgate by:\n",
                 &proposal.constraints);
     put_section(out, "\n", &proposal.misfits);

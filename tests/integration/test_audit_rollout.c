@@ -69,7 +69,7 @@ static void the_suggested_rules_end_the_observed_race(void **state)
     const char *rules = audit_ok("suggest %s", proxy.audit_path);
     assert_contains(rules, "guard: [stock]  # stock: changed between a read and a write");
     assert_contains(rules, "application: kiosk}\n    outside_transaction: verify");
-    assert_lacks(rules, "checkout");
+    assert_lacks(rules, "application: checkout");
     file_put(proxy.rules_path, rules);
     run_ok("%s check %s", lockgate_program(), proxy.rules_path);
     run_ok("%s check %s --database '%s'", lockgate_program(), proxy.rules_path, server.url);

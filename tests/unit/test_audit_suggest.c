@@ -44,17 +44,82 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     kit_add(&kit, 1, overwrite("s.t", "stock", READ_IN_TRANSACTION));
     kit_add(&kit, 1, overwrite("s.u", "items", READ_IN_TRANSACTION));
     kit_add(&kit, 1, overwrite("s.u", "max_items", READ_IN_TRANSACTION));
+    kit_add(&kit, 1, overwrite("s.v", "status", READ_IN_TRANSACTION));
+    kit_add(&kit, 1, overwrite("s.v", "status", READ_POOLED));
     static const char *const stale[] = {"likes", "updated_unix", "last_used"};
     FOR_EACH (name, stale, COUNT_OF(stale)) {
         Finding finding = overwrite("s.t", *name, READ_IN_TRANSACTION);
         finding.rule = RULE_STALE_WRITE;
+        finding.sqlstate = name == stale ? "40001" : NULL;
         kit_add(&kit, 1, finding);
     }
     kit_close(&kit);
     const char *yaml = audit_ok("suggest %s", kit.path);
+    assert_contains(yaml, "retry the rest:\n#   40001 s.t: races lost: 1\n#     UPDATE t SET likes = $1");
+    assert_lacks(yaml, "status");
     assert_contains(yaml, "guard: [stock, likes]  # stock: read, then overwritten; likes: changed between");
     assert_contains(yaml, "guard: [items]");
     assert_contains(yaml, "#   ALTER TABLE s.t ADD CHECK (stock >= 0);");
+}
+
+/* The column's name lasts until the next call. */
+static Finding checked_insert(const char *table, const char *column, const char *read, ReadPlace place)
+{
+    Finding finding = overwrite(formatted("s.%s", table), column, place);
+    finding.rule = RULE_UNLOCKED_CHECK;
+    finding.related = read;
+    finding.statement = formatted("INSERT INTO %s (%s) VALUES ($1)", table, column);
+    return finding;
+}
+
+static void serialize_by_needs_each_read_that_it_binds_to_be_a_check(void **state)
+{
+    static const struct {
+        const char *table, *column, *read;
+        ReadPlace place;
+    } seen[] = {
+        {"uses", "buyer", "SELECT count(*) FROM uses WHERE voucher = $1 AND buyer = $2", READ_IN_TRANSACTION},
+        {"uses", "voucher", "SELECT count(*) FROM uses WHERE voucher = $1", READ_IN_TRANSACTION},
+        {"uses", "voucher", "SELECT count(*) FROM uses WHERE voucher = $1", READ_POOLED},
+        {"seats", "flight", "SELECT $1 FROM seats WHERE flight = $2 AND is_held = $3 LIMIT $4", READ_IN_TRANSACTION},
+        {"notes", "post_id", "SELECT * FROM notes WHERE post_id = $1", READ_IN_TRANSACTION},
+        {"likes", "post", "SELECT $1 FROM likes WHERE post = $2 AND fan = $3", READ_IN_TRANSACTION},
+        {"likes", "post", "SELECT fan FROM likes WHERE post = $1 ORDER BY fan", READ_IN_TRANSACTION},
+        {"hours", "task", "SELECT sum(spent) FROM hours WHERE task = $1", READ_EARLIER},
+    };
+    KitLog kit = kit_open((AuditOptions){0});
+    FOR_EACH (each, seen, COUNT_OF(seen))
+        kit_add(&kit, 1, checked_insert(each->table, each->column, each->read, each->place));
+    kit_close(&kit);
+    assert_string_equal(
+        audit_ok("suggest %s | sed -n '/^tables/,$p' | sed 's/  # .*//; /^# [A-Z]/d; /^$/d'; echo end", kit.path),
+        "tables:\n  s.uses:\n    serialize_by: [voucher]\n  s.seats:\n    serialize_by: [flight]\n"
+        "#   s.likes: {serialize_by: [post]}\n#   s.hours: {serialize_by: [task]}\n"
+        "#   ALTER TABLE s.uses ADD UNIQUE (buyer, voucher);  -- if there may be only one\nend\n");
+}
+
+static void one_stray_read_does_not_make_a_client_a_pool(void **state)
+{
+    static const char read[] = "SELECT sum(spent) FROM hours WHERE task = $1";
+    KitLog kit = kit_open((AuditOptions){0});
+    kit_add(&kit, 20, checked_insert("hours", "task", read, READ_EARLIER));
+    kit_add(&kit, 1, checked_insert("hours", "task", read, READ_POOLED));
+    kit_close(&kit);
+    assert_contains(audit_ok("suggest %s", kit.path), "  s.hours:\n    serialize_by: [task]");
+}
+
+static void a_serialize_by_that_fails_writes_after_a_page_comes_first(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    Finding finding = checked_insert("notes", "post", "SELECT * FROM notes WHERE post = $1 ORDER BY id", READ_EARLIER);
+    finding.rule = RULE_STALE_CHECK;
+    finding.sqlstate = "40001";
+    finding.column_count = 0;
+    kit_add(&kit, 1, finding);
+    kit_close(&kit);
+    const char *rules = scratch_file("rules.yaml", "tables: {notes: {serialize_by: [post]}}\n");
+    assert_contains(audit_ok("suggest --rules %s %s", rules, kit.path),
+                    "Change these first:\n#   40001 s.notes: under serialize_by it fails");
 }
 
 static const char PRESENT[] = "mode: observe\n"
@@ -229,6 +294,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_log_gives_valid_rules_in_either_mode),
         cmocka_unit_test(a_guard_needs_evidence_and_is_never_on_a_clock),
+        cmocka_unit_test(serialize_by_needs_each_read_that_it_binds_to_be_a_check),
+        cmocka_unit_test(one_stray_read_does_not_make_a_client_a_pool),
+        cmocka_unit_test(a_serialize_by_that_fails_writes_after_a_page_comes_first),
         cmocka_unit_test(the_present_rules_are_kept_and_extended),
         cmocka_unit_test(a_bad_or_emptied_rules_file_is_not_extended),
         cmocka_unit_test(what_would_be_refused_comes_first),
