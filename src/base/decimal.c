@@ -44,11 +44,25 @@ bool decimal_add(ExactNumber left, ExactNumber right, ExactNumber *sum)
     return true;
 }
 
+ExactNumber decimal_rounded(ExactNumber number, unsigned scale)
+{
+    DecimalDigits dropped = 0;
+    for (; number.scale > scale; number.scale--, number.digits /= 10)
+        dropped = number.digits % 10;
+    number.digits += dropped / 5;
+    return number;
+}
+
+ExactNumber decimal_trimmed(ExactNumber number)
+{
+    for (; number.scale && number.digits % 10 == 0; number.scale--)
+        number.digits /= 10;
+    return number;
+}
+
 Text decimal_format(ExactNumber number, char room[LONGEST_DECIMAL])
 {
     DecimalDigits rest = number.digits < 0 ? -number.digits : number.digits;
-    for (; number.scale && rest % 10 == 0; number.scale--)
-        rest /= 10;
     char *end = room + LONGEST_DECIMAL, *at = end;
     for (unsigned place = 0; rest || place <= number.scale; place++, rest /= 10) {
         if (place && place == number.scale)

@@ -21,7 +21,11 @@ typedef struct {
 MUST_CHECK bool decimal_parse(Text text, ExactNumber *number);
 /* False if the sum has too many digits. */
 MUST_CHECK bool decimal_add(ExactNumber left, ExactNumber right, ExactNumber *sum);
-/* With no zeroes at the end of a fraction. The result borrows `room`. */
+/* To at most this scale, with a half away from zero. */
+ExactNumber decimal_rounded(ExactNumber number, unsigned scale);
+/* With no zeroes at the end of a fraction. */
+ExactNumber decimal_trimmed(ExactNumber number);
+/* The result borrows `room`. */
 Text decimal_format(ExactNumber number, char room[LONGEST_DECIMAL]);
 
 static inline ExactNumber decimal_negated(ExactNumber number)

@@ -1,9 +1,11 @@
 #include "checks/merge.h"
 
-#include "base/decimal.h"
 #include "base/hash.h"
+#include "checks/merge_basis.h"
+#include "checks/merge_constant.h"
 #include "inject/prelude.h"
 #include "track/engine_state.h"
+#include "track/sharing.h"
 
 enum { MOST_MERGED_ROWS = 256 };
 
@@ -24,100 +26,6 @@ static void word_ambiguous(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->detail, "It may be the old copy saved again, or a change to the new value.");
 }
 
-static bool read_number(Value value, Arena *arena, ExactNumber *number)
-{
-    value = key_canonical_number(value, arena);
-    return value.form == VALUE_TEXT && decimal_parse(value.bytes, number);
-}
-
-static bool is_test_of_row(const Write *write, const Formula *test)
-{
-    const KeyColumns *key = &write->use->target->lookup;
-    const Arguments *arguments = &write->subject->arguments;
-    if (test->kind != FORMULA_EQUAL || test->count != 2 || key->count != 1)
-        return false;
-    const Formula *column = test->parts, *given = test->parts + 1;
-    if (column->kind != FORMULA_COLUMN || given->kind != FORMULA_GIVEN ||
-        strcmp(column->column, key->columns[0]->name) != 0)
-        return false;
-    Value value = key_canonical(operand_value(arguments, &given->operand), key->columns[0], arguments->arena);
-    return value.form == VALUE_TEXT && text_equals(value.bytes, write->row->parts->bytes);
-}
-
-/* The one constant that only this row gets: SET n = 8, COALESCE(8, n), or CASE id WHEN 1 THEN 8 .... */
-static const Operand *find_operand(const Write *write, const Formula *formula, bool is_of_one_row)
-{
-    if (formula->kind == FORMULA_GIVEN)
-        return is_of_one_row && formula->operand.kind == OPERAND_SLOT ? &formula->operand : NULL;
-    if (formula->kind == FORMULA_COALESCE)
-        return find_operand(write, formula->parts, is_of_one_row);
-    if (formula->kind != FORMULA_CASE)
-        return NULL;
-    for (size_t i = 0; i + 1 < formula->count; i += 2) {
-        if (is_test_of_row(write, &formula->parts[i]))
-            return find_operand(write, &formula->parts[i + 1], true);
-    }
-    return NULL;
-}
-
-/* A prepared statement's literals stay as they are, and so does a parameter that stands in another place too. */
-static const Constant *replaceable_constant(const Case *subject, const Operand *operand)
-{
-    const Statement *statement = subject->arguments.statement;
-    const Slot *slot = &statement->slots[operand->slot];
-    const Constant *constant = &statement->constants[slot->first];
-    bool is_parameter = constant->kind == CONSTANT_PARAMETER;
-    if (slot->count != 1 || subject->request->executed || is_parameter == subject->request->is_spliced)
-        return NULL;
-    if (!is_parameter)
-        return constant;
-    FOR_EACH (other, statement->constants, statement->constant_count) {
-        if (other != constant && other->kind == CONSTANT_PARAMETER &&
-            statement_parameter_number(statement, other) == statement_parameter_number(statement, constant))
-            return NULL;
-    }
-    return constant;
-}
-
-/* A driver may have chosen the type by the value that it had: smallint for 8. */
-static bool fits_type(Text number, uint32_t type)
-{
-    enum { FLOAT_DIGITS = 6, DOUBLE_DIGITS = 15 };
-    bool is_whole = !memchr(number.data, '.', number.length);
-    ExactNumber value = {0};
-    if (!decimal_parse(number, &value))
-        return false;
-    DecimalDigits size = value.digits < 0 ? -value.digits : value.digits;
-    switch (type) {
-    case OID_INT2:
-        return is_whole && size <= INT16_MAX;
-    case OID_INT4:
-        return is_whole && size <= INT32_MAX;
-    case OID_INT8:
-        return is_whole;
-    case OID_FLOAT4:
-        return number.length <= FLOAT_DIGITS;
-    case OID_FLOAT8:
-        return number.length <= DOUBLE_DIGITS;
-    default:
-        return true;
-    }
-}
-
-static bool survives_cast(Text number, const char *cast)
-{
-    static const struct {
-        const char *name;
-        uint32_t type;
-    } CASTS[] = {{"int2", OID_INT2},       {"int4", OID_INT4},     {"int8", OID_INT8},
-                 {"numeric", OID_NUMERIC}, {"float4", OID_FLOAT4}, {"float8", OID_FLOAT8}};
-    FOR_EACH (known, CASTS, COUNT_OF(CASTS)) {
-        if (cast && strcmp(cast, known->name) == 0)
-            return fits_type(number, known->type);
-    }
-    return !cast;
-}
-
 static const Prelude *probed_values(const Engine *engine, const TableUse *use)
 {
     for (const Execution *probe = engine->probe; probe; probe = probe->decision.probe) {
@@ -130,37 +38,49 @@ static const Prelude *probed_values(const Engine *engine, const TableUse *use)
     return NULL;
 }
 
-/* A row of the probe has the key, and then each of the target's changes. */
-static Value current_value(const Write *write, const Prelude *probe)
+/* What the probe found in one row. */
+typedef struct {
+    Value value;
+    bool may_be_own; /* this transaction has written the row */
+} Current;
+
+/* A row of the probe has the key, each of the target's changes, and last whether it is this transaction's. */
+static Current current_of(const Write *write, const Prelude *probe)
 {
     const Target *target = write->use->target;
     const KeyColumns *key = &target->lookup;
     Arena *arena = write->subject->arguments.arena;
     for (const AnswerRow *row = probe->answer; row; row = row->next) {
-        bool is_it = row->count == key->count + target->change_count;
+        bool is_it = row->count == key->count + target->change_count + 1;
         for (size_t i = 0; is_it && write->use->rows.count > 1 && i < key->count; i++)
             is_it = text_equals(key_canonical(value_of_field(row->fields[i], false, 0), key->columns[i], arena).bytes,
                                 write->row->parts[i].bytes);
         if (is_it)
-            return value_of_field(row->fields[key->count + (size_t)(write->change - target->changes)], false, 0);
+            return (Current){
+                value_of_field(row->fields[key->count + (size_t)(write->change - target->changes)], false, 0),
+                !text_is(row->fields[row->count - 1], "f")};
     }
-    return (Value){0};
+    return (Current){0};
 }
 
-/* Under this key is the value that the client last gave in a merged write of this request, or else this transaction. */
+/* Under this key is the value that the client last gave in a merged write of this request, or else this connection. */
 static SharedKey key_of_last_merge(const Write *write)
 {
-    const Engine *engine = write->subject->engine;
     uint64_t request = write->subject->execution->request;
-    uint64_t owner = request ? request : hash_number(engine->session, engine->read_set.transaction_start);
+    uint64_t owner = request ? request : hash_number(0, write->subject->engine->session);
     return (SharedKey){hash_number(~owner + write->change->id, write->row->id), true};
 }
 
-static bool repeats_merged_value(const Write *write, const Sighting *given)
+/* A read counts only if it shows the merge: in the merge's transaction, by its RETURNING, or in its request. */
+static bool repeats_merged_value(const Write *write, const Basis *basis, const Sighting *given)
 {
+    const Engine *engine = write->subject->engine;
     SharedRead last;
-    return shared_reads_find(&write->subject->engine->host->shared->reads, key_of_last_merge(write), &last) &&
-           sighting_has_same_value(&last.sighting, given);
+    if (!shared_reads_find(&engine->host->shared->reads, key_of_last_merge(write), &last) ||
+        !sighting_has_same_value(&last.sighting, given))
+        return false;
+    bool is_in_force = last.session == engine->session && read_set_is_in_force(&engine->read_set, last.sighting.serial);
+    return is_in_force || (last.sighting.is_own && (write->subject->execution->request || !basis->read->is_selected));
 }
 
 static void add_replacement(Case *subject, Replacement replacement)
@@ -176,96 +96,70 @@ static void add_replacement(Case *subject, Replacement replacement)
 
 /* One overwrite, as numbers. */
 typedef struct {
-    const Operand *operand;
-    const Constant *constant;
-    ExactNumber given, difference;
+    MergeConstant given;
+    ExactNumber difference;
     Sighting given_text;
 } Merge;
 
 static bool start_merge(const Write *write, const Sighting *read, Merge *merge)
 {
-    const Arguments *arguments = &write->subject->arguments;
     const Column *column = write->change->column;
-    Value given = write->value.value;
-    given.type = given.type ? given.type : column->type;
-    Value seen = value_of_field((Text){read->bytes, read->length}, read->form == SEEN_BINARY, column->type);
+    Text bytes = {read->form == SEEN_NULL ? NULL : read->bytes, read->length};
+    Value seen = value_of_field(bytes, read->form == SEEN_BINARY, column->type);
     ExactNumber basis;
-    merge->operand = find_operand(write, &write->change->assignment->value, write->use->rows.count == 1);
-    merge->constant = merge->operand ? replaceable_constant(write->subject, merge->operand) : NULL;
-    merge->given_text = (Sighting){.time = write->subject->engine->now};
-    sighting_set_value(&merge->given_text, key_canonical_number(given, arguments->arena));
-    return merge->constant && read_number(given, arguments->arena, &merge->given) &&
-           read_number(seen, arguments->arena, &basis) &&
-           decimal_add(merge->given, decimal_negated(basis), &merge->difference);
+    if (!merge_find_constant(write, &merge->given) ||
+        !merge_read_number(seen, column, write->subject->arguments.arena, &basis))
+        return false;
+    char room[LONGEST_DECIMAL];
+    merge->given_text = (Sighting){.serial = write->subject->execution->serial, .time = write->subject->engine->now};
+    sighting_set_value(
+        &merge->given_text,
+        (Value){.form = VALUE_TEXT, .bytes = decimal_format(decimal_trimmed(merge->given.number), room)});
+    return decimal_add(merge->given.number, decimal_negated(basis), &merge->difference);
 }
 
 static bool replace_constant(Case *subject, const Write *write, const Merge *merge, ExactNumber sum)
 {
-    const Arguments *arguments = &subject->arguments;
-    char room[LONGEST_DECIMAL];
-    Text number = decimal_format(merge->operand->is_negated ? decimal_negated(sum) : sum, room);
-    bool is_parameter = merge->constant->kind == CONSTANT_PARAMETER;
-    uint32_t parameter = is_parameter ? statement_parameter_number(arguments->statement, merge->constant) : 0;
-    if (!fits_type(number, is_parameter ? arguments->parameters[parameter - 1].type : 0) ||
-        !survives_cast(number, merge->operand->cast))
+    Replacement replacement = {.key = key_of_last_merge(write).id, .given = merge->given_text};
+    if (!merge_spell(write, &merge->given, sum, &replacement))
         return false;
-    const char *text = arena_text(arguments->arena, number);
-    if (!is_parameter)
-        text = arena_printf(arguments->arena, merge->constant->kind == CONSTANT_STRING ? "'%s'" : "(%s)", text);
-    add_replacement(subject, (Replacement){.parameter = parameter,
-                                           .offset = merge->constant->offset,
-                                           .length = merge->constant->length,
-                                           .text = text_of(text),
-                                           .key = key_of_last_merge(write).id,
-                                           .given = merge->given_text});
+    add_replacement(subject, replacement);
     return true;
 }
 
-/* A write by one key leaves what was read under another key of the row as it was. */
-static bool may_have_been_written(const Write *write, const Basis *basis)
+static bool may_merge(const Write *write)
 {
-    const Target *target = write->use->target;
-    if (basis->is_shared)
-        return target->lookup.kind != target->order.kind;
-    OwnDoing own = read_set_own_doing(&write->subject->engine->read_set, target->id, write->kind, basis->read);
-    return own.is_unknown || (own.in_transaction && write->subject->engine->turns.has_merged);
-}
-
-static bool may_merge(const Write *write, const Basis *basis)
-{
-    const Target *target = write->use->target;
     TypeClass type = write->change->column->type_class;
-    const Sighting *read = basis->read;
-    bool is_exact = basis->finding == FINDING_SAFE || (basis->check.kind == CHECK_VALUE && basis->place != READ_POOLED);
-    return target->policy.strategy == STRATEGY_MERGE && write->subject->request->can_replace &&
-           write->value.kind == WRITE_OVERWRITE && write->change->assignment &&
-           (type == TYPE_INTEGER || type == TYPE_DECIMAL) && is_exact && read && sighting_has_value(read) &&
-           read->form != SEEN_NULL && !read->is_digest && !read->version && read->novelty != NOVELTY_MISSED &&
-           write->row && rows_find(&write->use->rows, write->row->id) && write->use->rows.count <= MOST_MERGED_ROWS &&
-           !target->is_written_twice && !read->is_disputed && !may_have_been_written(write, basis);
+    return write->subject->request->can_replace && write->value.kind == WRITE_OVERWRITE && write->change->assignment &&
+           (type == TYPE_INTEGER || type == TYPE_DECIMAL) && write->row &&
+           rows_find(&write->use->rows, write->row->id) && write->use->rows.count <= MOST_MERGED_ROWS &&
+           !write->use->target->is_written_twice;
 }
 
 static MergeOutcome try_to_merge(Case *subject, const Write *write, const Basis *basis, Verdict *verdict)
 {
     Merge merge;
-    if (!may_merge(write, basis) || !start_merge(write, basis->read, &merge))
+    BasisTrust trust = may_merge(write) ? merge_trust_in(write, basis) : BASIS_DOUBTFUL;
+    if (trust == BASIS_DOUBTFUL || !start_merge(write, basis->read, &merge))
         return MERGE_NOT_POSSIBLE;
     bool is_own_value = basis->read->form == SEEN_WRITTEN;
-    if (!is_own_value && merge.difference.digits && repeats_merged_value(write, &merge.given_text)) {
+    if (!is_own_value && merge.difference.digits && repeats_merged_value(write, basis, &merge.given_text)) {
         verdict->word = word_ambiguous;
         return MERGE_REFUSED;
     }
-    /* What was read under a lock is still there. What the client wrote may have been merged. */
-    if (basis->finding == FINDING_SAFE && !is_own_value)
+    /* Under a lock, the value is still what was read, or what was written unless that was merged. */
+    if (basis->finding == FINDING_SAFE && !(is_own_value && subject->engine->turns.has_merged))
         return MERGE_NOT_POSSIBLE;
     const Prelude *probe = probed_values(subject->engine, write->use);
     if (!probe)
         return MERGE_NEEDS_VALUES;
-    ExactNumber current, sum, change;
-    if (!read_number(current_value(write, probe), subject->arguments.arena, &current) ||
-        !decimal_add(current, merge.difference, &sum) || !decimal_add(sum, decimal_negated(merge.given), &change))
-        return basis->finding == FINDING_SAFE && probe->answer ? MERGE_REFUSED : MERGE_NOT_POSSIBLE;
-    if (sum.digits < 0 && merge.given.digits >= 0) {
+    Current current = current_of(write, probe);
+    ExactNumber stored, sum, change;
+    if ((trust == BASIS_SURE_UNLESS_WRITTEN && current.may_be_own) || current.value.form != VALUE_TEXT ||
+        !decimal_parse(current.value.bytes, &stored) || !decimal_add(stored, merge.difference, &sum) ||
+        !decimal_add(sum, decimal_negated(merge.given.number), &change))
+        return MERGE_NOT_POSSIBLE;
+    if (sum.digits < 0 && merge.given.number.digits >= 0) {
         verdict->word = word_overdrawn;
         return MERGE_REFUSED;
     }
@@ -287,10 +181,34 @@ MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, 
                      case_may_lock(subject, write->use->target) && !case_prelude_fails(subject, write->use->target);
     MergeOutcome outcome = can_probe ? try_to_merge(subject, write, basis, verdict) : MERGE_NOT_POSSIBLE;
     /* The row is locked, so nothing would verify it; but the client may not know what a merge has stored there. */
-    bool knows_stored = basis->read && sighting_has_value(basis->read) && basis->read->form != SEEN_WRITTEN;
-    bool is_blind = subject->engine->turns.has_merged && basis->finding == FINDING_SAFE && !knows_stored &&
-                    write->value.kind == WRITE_OVERWRITE;
+    bool is_blind = subject->engine->turns.has_merged && basis->finding == FINDING_SAFE &&
+                    write->value.kind == WRITE_OVERWRITE && !merge_basis_was_shown(write, basis);
     return outcome == MERGE_NOT_POSSIBLE && is_blind ? MERGE_REFUSED : outcome;
+}
+
+Basis merge_basis_of_subtraction(const Write *write, Basis basis)
+{
+    if (!write->subject->engine->turns.has_merged || !basis.read || basis.read->form != SEEN_WRITTEN ||
+        write->use->target->policy.strategy != STRATEGY_MERGE || basis.finding != FINDING_SAFE)
+        return basis;
+    Sighting *read = arena_copy(write->subject->arguments.arena, basis.read, sizeof *read);
+    read->is_selected = true;
+    return (Basis){
+        FINDING_CHECK, {write->row, write->change, CHECK_VALUE, .sighting = *read}, read, .place = basis.place};
+}
+
+static void put_own_write_test(PreludeWriter *writer)
+{
+    const Engine *engine = writer->subject->engine;
+    if (!engine->pipeline.confirmed.level.has_written && !engine->read_set.effects.from) {
+        prelude_put(writer, ", false");
+    } else if (!writer->target->table->shows_system_columns) {
+        prelude_put(writer, ", true");
+    } else {
+        prelude_put(writer, ", (SELECT " CATALOG_IS_OWN_WRITE("lockgate.written") " FROM (SELECT ");
+        prelude_put_column(writer, &(Column){.name = "xmin"}, true);
+        prelude_put(writer, " AS written) AS lockgate)");
+    }
 }
 
 Need merge_probe(Case *subject, TableUse *use)
@@ -310,6 +228,7 @@ Need merge_probe(Case *subject, TableUse *use)
         if (change->is_guarded && change->column->is_readable)
             prelude_put_column(&writer, change->column, true);
     }
+    put_own_write_test(&writer);
     prelude_put_source(&writer, &search);
     prelude_put_locking(&writer, use->row_lock, use->rows.count > 1, false);
     Prelude *prelude = prelude_keep(&writer, PRELUDE_ANSWER, use);
@@ -318,8 +237,10 @@ Need merge_probe(Case *subject, TableUse *use)
 
 void merge_remember(const Case *subject)
 {
-    for (const Replacement *each = subject->execution->decision.replacements; each; each = each->next)
-        shared_reads_add(&subject->engine->host->shared->reads, (SharedKey){each->key, true}, &each->given,
-                         (SharedReadTerms){0});
-    subject->engine->turns.has_merged |= subject->execution->decision.replacements != NULL;
+    const Decision *decision = &subject->execution->decision;
+    if (decision->is_refused)
+        return;
+    for (const Replacement *each = decision->replacements; each; each = each->next)
+        sharing_note_merge(subject->engine, (SharedKey){each->key, true}, &each->given);
+    subject->engine->turns.has_merged |= decision->replacements != NULL;
 }

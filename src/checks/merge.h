@@ -17,6 +17,8 @@ typedef enum {
 
 /* `verdict` is what a stale write would get. It is changed into the refusal, or into the note of what was done. */
 MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, Verdict *verdict);
+/* The client takes what it wrote for the value, so a subtraction from a merged one is as stale as after a read. */
+Basis merge_basis_of_subtraction(const Write *write, Basis basis);
 /* NEED_NOTHING if the probe could not be written. */
 MUST_CHECK Need merge_probe(Case *subject, TableUse *use);
 /* The statement is being sent. */

@@ -289,6 +289,7 @@ static void judge_subtraction(Judgement *judgement, const Write *write)
         return;
     Basis basis = find_basis(judgement, write, basis_of_watched(write));
     judgement->needs_replies |= basis.read && awaits_relevant_reply(write, &basis);
+    basis = merge_basis_of_subtraction(write, basis);
     basis.check.spares_solvent = true;
     if (basis.read && basis.read->is_selected && can_prove(judgement, &basis))
         add_check(judgement, basis.check, stale_verdict_on(write, &basis));

@@ -55,6 +55,8 @@ static Basis basis_of_request(const Write *write, Basis own)
     /* As on one connection, what was written is the basis of a watched value only for saving that copy again. */
     if (!write->change->is_guarded && !read.sighting.is_selected)
         return (Basis){FINDING_NO_READ, .check = own.check};
+    /* A write has followed this read. The next may be another branch's, or go on from what that one wrote. */
+    read.sighting.is_disputed |= read.is_written && read.sighting.form != SEEN_WRITTEN;
     return basis_on(write, &read, READ_EARLIER);
 }
 

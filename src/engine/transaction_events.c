@@ -6,6 +6,7 @@
 #include "track/learn_locks.h"
 #include "track/learn_reads.h"
 #include "track/learn_writes.h"
+#include "track/sharing.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -318,8 +319,10 @@ void engine_complete(Engine *engine, Execution *execution, int64_t rows)
         if (is_first)
             phases_result(engine, execution, rows);
     }
-    if (execution->has_effects)
+    if (execution->has_effects) {
         read_set_note_effects(&engine->read_set, execution->moment);
+        sharing_note_gap(engine, execution, NULL);
+    }
     if (is_first && takes_own_lock(execution->facts)) {
         engine->read_set.rebased_at = execution->serial - 1;
         engine->transaction.has_own_lock = true;
@@ -361,6 +364,7 @@ void engine_abort(Engine *engine, Execution *execution, Rule by)
 void engine_ready(Engine *engine, char status, uint64_t serial)
 {
     mark_answered(engine, serial);
+    engine->pipeline.ready_at = engine->pipeline.answered;
     Transaction *transaction = &engine->pipeline.confirmed;
     if (status == 'I' && transaction->status != TRANSACTION_NONE) {
         end_transaction(engine, transaction->status != TRANSACTION_FAILED);

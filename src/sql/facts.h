@@ -99,7 +99,8 @@ typedef struct Formula {
     FormulaKind kind;
     Operand operand;
     const char *column;
-    uint64_t accesses; /* as in ColumnSource */
+    uint64_t accesses;    /* as in ColumnSource */
+    const Operand *scale; /* where it is cast to numeric(precision, scale), and to no other type */
     const struct Formula *parts;
     size_t count;
 } Formula;

@@ -274,12 +274,25 @@ static Formula read_plain(const FormulaReader *reader, Node *plain)
     return node_is(node, "nulltesttype", "IS_NULL") ? test : negated(reader->analysis, test);
 }
 
+static const Operand *read_scale(Analysis *analysis, Node *expression)
+{
+    const Node *cast = node_get(expression, "TypeCast"), *type = node_get(cast, "typeName");
+    const char *name = node_name_part(node_get(type, "names"), 0);
+    Node *modifiers = node_get(type, "typmods");
+    if (!name || strcmp(name, "numeric") != 0 || json_array_size(modifiers) != 2 ||
+        operand_read(analysis, node_get(cast, "arg")).cast)
+        return NULL;
+    return operand_read_all(analysis, modifiers) + 1;
+}
+
 static Formula read_part(const FormulaReader *reader, Node *expression)
 {
-    Formula formula = {FORMULA_GIVEN, .operand = operand_read(reader->analysis, expression)};
+    const Operand *scale = read_scale(reader->analysis, expression);
+    Formula formula = {FORMULA_GIVEN, .operand = operand_read(reader->analysis, expression), .scale = scale};
     if (!expression || formula.operand.kind != OPERAND_UNKNOWN || !analysis_spend(reader->analysis, 1))
         return formula;
     formula = read_plain(reader, operand_strip_casts(expression));
+    formula.scale = formula.operand.cast ? NULL : scale;
     formula.operand.cast = operand_cast(reader->analysis, expression, formula.operand.cast);
     return formula;
 }

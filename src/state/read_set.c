@@ -214,6 +214,8 @@ static void replace(ReadSet *read_set, uint64_t row, Sighting *old, Sighting new
     new.novelty = (uint8_t)novelty_of(old, &new);
     /* A read of this transaction's own write stands or falls with it. */
     new.is_own |= (old->is_own && read_set_is_in_force(read_set, old->serial));
+    if (new.is_own && (new.form == SEEN_TEXT || new.form == SEEN_BINARY))
+        read_set->own_shown_at = MAX(read_set->own_shown_at, new.serial);
     if (read_set_is_protected(read_set, old)) {
         new.locked_at = old->locked_at;
         new.cover = old->cover;
@@ -470,6 +472,8 @@ void read_set_roll_back(ReadSet *read_set, uint64_t from, uint64_t to)
         read_set_forget_all(read_set);
     if (read_set->journal.length)
         catch_up(read_set);
+    if (read_set->own_shown_at >= from)
+        read_set->retracted_at = to;
     const JournalEntry *entries = BUFFER_ITEMS(&read_set->journal, JournalEntry);
     size_t count = BUFFER_COUNT(&read_set->journal, JournalEntry);
     while (count && entries[count - 1].serial >= from)

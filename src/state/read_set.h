@@ -57,8 +57,10 @@ typedef struct {
     size_t size;
     uint64_t transaction_start; /* serials below this are of earlier transactions */
     uint64_t savepoint;         /* the serial of the innermost one */
-    uint64_t rebased_at; /* the latest error, or lock of the client's own: reads before it are no longer the basis */
-    Effects effects;     /* of this transaction, if `from` is set */
+    uint64_t rebased_at;   /* the latest error, or lock of the client's own: reads before it are no longer the basis */
+    uint64_t own_shown_at; /* the latest result that showed a write of its own transaction */
+    uint64_t retracted_at; /* the latest rollback of such a write: the client may still go on from what it was shown */
+    Effects effects;       /* of this transaction, if `from` is set */
     Effects past_effects[MOST_EFFECTS]; /* the newest first; the last stands for all older ones too */
     Buffer journal;                     /* how to take back this transaction's changes */
     bool is_journal_full;

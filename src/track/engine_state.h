@@ -35,6 +35,7 @@ struct EngineShared {
     _Atomic uint64_t schema_generations[DATABASE_SLOTS];
     _Atomic uint64_t checked_rules[DATABASE_SLOTS];
     _Atomic uint64_t first_rules_check; /* when */
+    _Atomic bool has_merging_requests;  /* one has read a table under `merge` */
     bool requires_audit;
 };
 

@@ -2,10 +2,12 @@
 
 #include "plan/target.h"
 #include "track/engine_state.h"
+#include "track/sharing.h"
 
 static void note_any_column(Engine *engine, const Execution *execution, uint64_t table)
 {
     read_set_note_unlisted(&engine->read_set, table, EVERY_COLUMN, 0, COVER_NONE, execution->serial);
+    sharing_note_gap(engine, execution, NULL);
 }
 
 /* `SELECT available ...`, or `INSERT INTO ledger SELECT balance ... FOR UPDATE`, which hands the value on. */
@@ -23,7 +25,7 @@ static bool shows_values_indirectly(const Target *target)
 
 void learn_indirect_reads(Engine *engine, const Execution *execution)
 {
-    if (!read_set_has_rows(&engine->read_set))
+    if (!read_set_has_rows(&engine->read_set) && !(execution->request && engine->host->shared->has_merging_requests))
         return;
     /* In a statement that cannot be read, JSON_OBJECT(...) looks like a call too. */
     bool calls_function = execution->facts->kind == STATEMENT_UNREADABLE

@@ -350,6 +350,9 @@ static void note_unlisted(Engine *engine, const Execution *execution, const Tabl
         return;
     if (!is_named)
         read_set_note_unlisted(read_set, target->id, seen->id, 0, cover, serial);
+    if (seen->is_guarded && execution->request &&
+        (use->has_unnamed_rows || use->shared_rows > MOST_SHARED_ROWS || !is_recognised_by(use, &target->order)))
+        sharing_note_gap(engine, execution, target);
     if (cover != COVER_NONE && execution->facts->kind == STATEMENT_DECLARE)
         read_set_note_unlisted(read_set, target->id, seen->id, 0, COVER_CURSOR, serial);
     FOR_EACH (key, target->identities, target->identity_count) {

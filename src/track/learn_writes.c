@@ -112,8 +112,11 @@ static void learn_changes(Engine *engine, const Execution *execution, const Tabl
 {
     const Target *target = use->target;
     for (size_t i = 0; i < target->change_count; i++) {
-        if (use->written[i].kind != WRITE_UNCHANGED)
-            read_set_note_write(&engine->read_set, target->id, target->changes[i].id, kind, execution->moment);
+        if (use->written[i].kind == WRITE_UNCHANGED)
+            continue;
+        read_set_note_write(&engine->read_set, target->id, target->changes[i].id, kind, execution->moment);
+        if (target->changes[i].is_guarded && kind != target->order.kind)
+            sharing_note_gap(engine, execution, target);
     }
     FOR_EACH (row, use->rows.items, use->rows.count) {
         learn_changed_row(engine, execution, use, row->id,
@@ -197,6 +200,7 @@ static void learn_update(Engine *engine, const Execution *execution, const Table
 static void learn_unread_write(Engine *engine, const Execution *execution, const Target *target)
 {
     read_set_note_write(&engine->read_set, target->id, EVERY_COLUMN, 0, execution->moment);
+    sharing_note_gap(engine, execution, target);
 }
 
 bool learn_writes(Engine *engine, Execution *execution, int64_t rows)

@@ -16,7 +16,7 @@ typedef struct {
     SharedKey key;
     Sighting sighting;
     uint64_t serial;
-    bool is_write;
+    bool is_write, is_merge;
 } Uncommitted;
 
 static void hold_back(Engine *engine, Uncommitted entry)
@@ -24,7 +24,7 @@ static void hold_back(Engine *engine, Uncommitted entry)
     enum { MOST_UNCOMMITTED = 256 };
     if (BUFFER_COUNT(&engine->turns.uncommitted, Uncommitted) < MOST_UNCOMMITTED)
         BUFFER_PUSH(&engine->turns.uncommitted, entry);
-    else
+    else if (!entry.is_merge)
         shared_reads_note_write(&engine->host->shared->reads, entry.key, NULL);
 }
 
@@ -42,6 +42,9 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
                      const Sighting *sightings)
 {
     const Target *target = use->target;
+    _Atomic bool *has_merging_requests = &engine->host->shared->has_merging_requests;
+    if (execution->request && target->policy.strategy == STRATEGY_MERGE && !*has_merging_requests)
+        *has_merging_requests = true;
     bool is_plain = !target->table_lock;
     bool may_be_pooled = is_plain && (engine->pipeline.confirmed.status != TRANSACTION_OPEN || use->may_feed_pool);
     bool has_acts = shared_checks_has_kind(&engine->host->shared->checks, target->id, KIND_OF_ACTS);
@@ -74,6 +77,39 @@ void sharing_note_write(Engine *engine, const Execution *execution, uint64_t row
                                         .is_write = true});
 }
 
+static SharedKey key_of_gap(const Execution *execution, uint64_t table)
+{
+    return (SharedKey){hash_number(~execution->request, table) | UINT64_C(1) << 63, true};
+}
+
+void sharing_note_gap(Engine *engine, const Execution *execution, const Target *target)
+{
+    EngineShared *shared = engine->host->shared;
+    if (execution->request && (target ? target->policy.strategy == STRATEGY_MERGE : shared->has_merging_requests))
+        shared_reads_put(&shared->reads, key_of_gap(execution, target ? target->id : EVERY_TABLE),
+                         &(Sighting){.time = engine->now}, engine->session);
+}
+
+bool sharing_has_gap(const Engine *engine, const Execution *execution, uint64_t table, uint64_t since)
+{
+    const uint64_t tables[] = {table, EVERY_TABLE};
+    SharedRead gap;
+    FOR_EACH (each, tables, execution->request ? COUNT_OF(tables) : 0) {
+        if (shared_reads_find(&engine->host->shared->reads, key_of_gap(execution, *each), &gap) &&
+            gap.sighting.time >= since)
+            return true;
+    }
+    return false;
+}
+
+void sharing_note_merge(Engine *engine, SharedKey key, const Sighting *given)
+{
+    shared_reads_put(&engine->host->shared->reads, key, given, engine->session);
+    Uncommitted committed = {key, *given, given->serial, .is_merge = true};
+    committed.sighting.is_own = true;
+    hold_back(engine, committed);
+}
+
 void sharing_end_transaction(Engine *engine, bool has_committed)
 {
     SharedReads *reads = &engine->host->shared->reads;
@@ -81,7 +117,9 @@ void sharing_end_transaction(Engine *engine, bool has_committed)
               BUFFER_COUNT(&engine->turns.uncommitted, Uncommitted)) {
         if (!has_committed || !read_set_is_in_force(&engine->read_set, each->serial))
             continue;
-        if (each->is_write)
+        if (each->is_merge)
+            shared_reads_put(reads, each->key, &each->sighting, engine->session);
+        else if (each->is_write)
             shared_reads_note_write(reads, each->key, sighting_has_value(&each->sighting) ? &each->sighting : NULL);
         else
             shared_reads_add(reads, each->key, &each->sighting, (SharedReadTerms){0});

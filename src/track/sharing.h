@@ -13,6 +13,13 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
 /* A write has succeeded, and this is what the connection now knows of the column. */
 void sharing_note_write(Engine *engine, const Execution *execution, uint64_t row, const Tracked *change,
                         const Sighting *sighting);
+/* The request has read or written rows in a way that is not shared under their first key. With no target: of any table.
+ */
+void sharing_note_gap(Engine *engine, const Execution *execution, const Target *target);
+/* Whether the execution's request has done so since that time. It is known only for tables under `merge`. */
+bool sharing_has_gap(const Engine *engine, const Execution *execution, uint64_t table, uint64_t since);
+/* Stores what the client gave in a merged write. It is stored with `is_own` once that has committed. */
+void sharing_note_merge(Engine *engine, SharedKey key, const Sighting *given);
 void sharing_end_transaction(Engine *engine, bool has_committed);
 
 #endif

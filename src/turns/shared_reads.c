@@ -70,6 +70,12 @@ void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sightin
     leave(reads, key);
 }
 
+void shared_reads_put(SharedReads *reads, SharedKey key, const Sighting *sighting, uint64_t session)
+{
+    *enter(reads, key) = (SharedRead){key.id, *sighting, .session = session};
+    leave(reads, key);
+}
+
 bool shared_reads_find(SharedReads *reads, SharedKey key, SharedRead *found)
 {
     *found = *enter(reads, key);

@@ -41,6 +41,8 @@ typedef struct {
 } SharedReadTerms;
 
 void shared_reads_add(SharedReads *reads, SharedKey key, const Sighting *sighting, SharedReadTerms terms);
+/* In the place of whatever the key had. */
+void shared_reads_put(SharedReads *reads, SharedKey key, const Sighting *sighting, uint64_t session);
 MUST_CHECK bool shared_reads_find(SharedReads *reads, SharedKey key, SharedRead *found);
 static inline bool shared_read_has_stale(const SharedRead *read, uint64_t now)
 {
