@@ -24,18 +24,24 @@ void bank_set_tripwire(PGconn *admin, bool is_wanted)
     db_run(admin, "DROP TRIGGER IF EXISTS tripwire ON accounts");
     if (is_wanted)
         db_run(admin,
-               "CREATE TRIGGER tripwire AFTER UPDATE ON accounts FOR EACH ROW WHEN (NEW.balance <> OLD.balance "
+               "CREATE TRIGGER tripwire AFTER UPDATE OF balance ON accounts FOR EACH ROW WHEN (NEW.id <= %d "
                "AND (NEW.balance - OLD.balance - 1) %% %d <> 0) EXECUTE FUNCTION trip()",
-               AMOUNT_STEP);
+               ACCOUNTS, AMOUNT_STEP);
+}
+
+void bank_set_floor(PGconn *admin, bool is_wanted)
+{
+    db_run(admin, "ALTER TABLE accounts DROP CONSTRAINT IF EXISTS floor%s",
+           is_wanted ? ", ADD CONSTRAINT floor CHECK (balance >= 0) NOT VALID" : "");
 }
 
 const char *bank_choose_rules(Dice *dice, Branch *branch)
 {
     static const char *const STRATEGIES[] = {"auto", "pessimistic", "optimistic"};
     static const char *const ORDERS[] = {"repair", "repair, wait: 10ms", "warn", "reject"};
-    branch->keeps_connection = dice_one_in(dice, 2);
+    branch->keeps_connection = branch->merges ? !branch->has_tags : dice_one_in(dice, 2);
     branch->has_version = dice_one_in(dice, 3);
-    const char *strategy = DICE_PICK(dice, STRATEGIES);
+    const char *strategy = branch->merges ? "merge" : DICE_PICK(dice, STRATEGIES);
     const char *order = DICE_PICK(dice, ORDERS);
     return formatted("strategy: %s\noutside_transaction: %s\nlock_order: {tables: [accounts], on_violation: %s}\n"
                      "tables:\n  journal: {append_only: true}\n  accounts: {guard: [balance], nowait: %s%s}\n",
@@ -76,6 +82,7 @@ void bank_open(Bank *bank, PGconn *admin, Dice *dice)
         desk->bank = bank;
         desk->client = (BankClient){
             .branch = bank->branch, .dice = dice_fork(dice), .ticket = (desk - bank->desks) * TICKETS_EACH};
+        desk->client.name = desk->client.dice.state;
         assert_int_equal(pthread_create(&desk->thread, NULL, work, desk), 0);
     }
 }
@@ -100,6 +107,8 @@ static void hand_in(BankClient *client, PGconn *admin, Amounts *books, BankAudit
     audit->tally.committed += client->tally.committed;
     audit->tally.overwrites += client->tally.overwrites;
     audit->tally.failed += client->tally.failed;
+    for (size_t setting = 0; setting < SETTING_COUNT; setting++)
+        audit->tally.merged[setting] += client->tally.merged[setting];
     audit->vanishings += client->pool[0].vanishings + client->pool[1].vanishings;
     if (client->complaint.length)
         audit->complaint = kept(buffer_text(&client->complaint));

@@ -42,7 +42,9 @@ typedef struct {
 void bank_create_tables(PGconn *admin);
 /* A trigger that fails the very statement that loses an update, so that the client's complaint shows it. */
 void bank_set_tripwire(PGconn *admin, bool is_wanted);
-/* Random rules that guard the balances, and a branch that fits them. */
+/* A constraint that fails the statement that takes a balance below zero. */
+void bank_set_floor(PGconn *admin, bool is_wanted);
+/* Random rules that guard the balances, and a branch that fits them. The caller has set `merges` and `has_tags`. */
 const char *bank_choose_rules(Dice *dice, Branch *branch);
 /* Sets every balance to 0, and starts the clients. */
 void bank_open(Bank *bank, PGconn *admin, Dice *dice);

@@ -1,7 +1,9 @@
 #include "tests/integration/bank_client.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 static const char *const BEGINNINGS[] = {
@@ -15,6 +17,14 @@ static const char *const BEGINNINGS[] = {
 
 static const Move VERSIONED_MOVE = {"UPDATE accounts SET balance = $x", "WHERE id = $a AND version = $v",
                                     OVERWRITES | MAY_MISS};
+
+static const Move MERGED_MOVES[] = {
+    {"UPDATE accounts SET balance = $x", "WHERE id = $a", OVERWRITES},
+    {"UPDATE accounts SET balance = $x", "WHERE id = $a RETURNING id, balance", OVERWRITES | RETURNS},
+    {"UPDATE accounts SET balance = $x::bigint", "WHERE id = $a RETURNING id, balance", OVERWRITES | RETURNS},
+    {"UPDATE accounts SET balance = CASE id WHEN $a THEN $x::bigint WHEN $b THEN $y::bigint END",
+     "WHERE id IN ($a, $b)", OVERWRITES | MOVES_BOTH},
+};
 
 static const char CONFLICTS[] = "40001 40P01 55P03 LG001 LG003";
 static const char OUTAGES[] = "closed 57P01 57P02 57P03 08006";
@@ -53,9 +63,16 @@ static bool deliver(BankClient *client)
     return false;
 }
 
+static void add(BankClient *client, const char *sql, const Values *values)
+{
+    char tagged[1024];
+    snprintf(tagged, sizeof tagged, "%s /*request_id='%" PRIx64 "'*/", sql, client->request);
+    client_add_template(client->borrowed, client->branch.has_tags ? tagged : sql, values);
+}
+
 static bool ask(BankClient *client, const char *sql, const Values *values)
 {
-    client_add_template(client->borrowed, sql, values);
+    add(client, sql, values);
     return deliver(client);
 }
 
@@ -94,13 +111,22 @@ static Values choose_accounts(BankClient *client)
     return values;
 }
 
-/* Amounts are large, so that two faults do not cancel out. */
-static void choose_amounts(BankClient *client, Values *values)
+/* Amounts are large, so that two faults do not cancel out. Where there is a floor, only an overwrite withdraws, and
+ * often all that the client takes the account to hold. */
+static long choose_amount(BankClient *client, const Move *move, long account)
+{
+    long steps = dice_roll(&client->dice, 2000000) - 1000000L;
+    long held = client->known.of[account] + client->pending.of[account];
+    long lowest = move->traits & OVERWRITES ? -held / AMOUNT_STEP + (held < 0) : 0;
+    return (client->branch.merges ? MAX(steps, lowest) : steps) * AMOUNT_STEP + 1;
+}
+
+static void choose_amounts(BankClient *client, const Move *move, Values *values)
 {
     long a = VALUE(*values, 'a');
     long b = VALUE(*values, 'b');
-    VALUE(*values, 'd') = (dice_roll(&client->dice, 2000000) - 1000000L) * AMOUNT_STEP + 1;
-    VALUE(*values, 'e') = (dice_roll(&client->dice, 2000000) - 1000000L) * AMOUNT_STEP + 1;
+    VALUE(*values, 'd') = choose_amount(client, move, a);
+    VALUE(*values, 'e') = choose_amount(client, move, b);
     VALUE(*values, 'o') = client->known.of[a] + client->pending.of[a];
     VALUE(*values, 'x') = VALUE(*values, 'o') + VALUE(*values, 'd');
     VALUE(*values, 'y') = client->known.of[b] + client->pending.of[b] + VALUE(*values, 'e');
@@ -112,8 +138,8 @@ static bool make_move(BankClient *client, const Move *move, Values *values)
     char sql[512];
     snprintf(sql, sizeof sql, "%s%s %s", move->assignment,
              client->branch.has_version ? ", version = accounts.version + 1" : "", move->rest);
-    choose_amounts(client, values);
-    client_add_template(client->borrowed, sql, values);
+    choose_amounts(client, move, values);
+    add(client, sql, values);
     if ((move->traits & (MAY_MISS | RETURNS)) && !deliver(client))
         return false;
     if ((move->traits & MAY_MISS) && atoi(PQcmdTuples(client->borrowed->last)) == 0)
@@ -121,8 +147,11 @@ static bool make_move(BankClient *client, const Move *move, Values *values)
     client->pending.of[VALUE(*values, 'a')] += VALUE(*values, 'd');
     client->pending.of[VALUE(*values, 'b')] += move->traits & MOVES_BOTH ? VALUE(*values, 'e') : 0;
     client->pending_overwrites += move->traits & OVERWRITES;
-    if (move->traits & RETURNS)
-        learn(client, values);
+    if (!(move->traits & RETURNS))
+        return true;
+    learn(client, values);
+    if (move->traits & OVERWRITES)
+        client->tally.merged[client->setting] += client_number(client->borrowed, 0, 1) != VALUE(*values, 'x');
     return true;
 }
 
@@ -147,6 +176,8 @@ static bool read_for(BankClient *client, const Move *move, Values *values, bool 
 static const Move *choose_move(BankClient *client)
 {
     bool is_versioned = client->branch.has_version && dice_one_in(&client->dice, 4);
+    if (client->branch.merges && dice_one_in(&client->dice, 2))
+        return &DICE_PICK(&client->dice, MERGED_MOVES);
     const BankForms *forms = choose_forms(client);
     return is_versioned ? &VERSIONED_MOVE : &forms->moves[dice_roll(&client->dice, (int)forms->move_count)];
 }
@@ -183,7 +214,7 @@ static bool play_step(BankClient *client, Values *values, int depth)
     if (dice_one_in(dice, 4) && !read_with(client, choose_from(client, choose_forms(client)->other_reads), values))
         return false;
     if (dice_one_in(dice, 6))
-        client_add_template(client->borrowed, choose_from(client, choose_forms(client)->bare_locks), values);
+        add(client, choose_from(client, choose_forms(client)->bare_locks), values);
     return make_move(client, move, values);
 }
 
@@ -207,7 +238,7 @@ static void enter_in_books(BankClient *client)
 
 static bool commit(BankClient *client)
 {
-    client_add_template(client->borrowed, "INSERT INTO journal VALUES ($a)", &(Values){{++client->ticket}});
+    add(client, "INSERT INTO journal VALUES ($a)", &(Values){{++client->ticket}});
     if (ask(client, "COMMIT", NULL)) {
         enter_in_books(client);
         return true;
@@ -245,7 +276,7 @@ static bool borrow_connection(BankClient *client)
     /* A blind write makes the connections of one application look like a pool, where `verify` is only best effort. */
     char keywords[48] = "";
     if (client->branch.keeps_connection)
-        (void)snprintf(keywords, sizeof keywords, "application_name=%p", (void *)client);
+        (void)snprintf(keywords, sizeof keywords, "application_name=%" PRIx64, client->name);
     if (client_connect(session, DICE_PICK(&client->dice, client->branch.ports), keywords))
         return true;
     if (!client->branch.is_stormy)
@@ -271,8 +302,12 @@ void bank_client_play(BankClient *client)
     if (!borrow_connection(client))
         return;
     client->tally.played++;
-    if (!client->branch.is_stormy && dice_one_in(&client->dice, 4))
+    client->request = client->dice.state;
+    if (!client->branch.is_stormy && dice_one_in(&client->dice, client->branch.merges ? 2 : 4)) {
+        client->setting = client->branch.has_tags ? BY_TAG : ON_KEPT_CONNECTION;
         play_without_transaction(client);
-    else
+    } else {
+        client->setting = IN_TRANSACTION;
         play_transaction(client);
+    }
 }

@@ -21,11 +21,15 @@ typedef struct {
     Amounts amounts;
 } Doubt;
 
+/* What ties a write to its read. */
+typedef enum { IN_TRANSACTION, ON_KEPT_CONNECTION, BY_TAG, SETTING_COUNT } Setting;
+
 typedef struct {
     long played;
     long committed;
     long overwrites; /* committed ones */
     long failed;
+    long merged[SETTING_COUNT]; /* overwrites whose RETURNING showed another value */
 } Tally;
 
 /* What all the clients of a history have in common. */
@@ -34,13 +38,16 @@ typedef struct {
     size_t family;         /* of BANK_FORMS */
     bool keeps_connection; /* else each transaction, and each statement outside one, borrows either connection */
     bool has_version;
+    bool has_tags;  /* each turn is one request */
+    bool merges;    /* under `merge`: nobody means to take a balance below zero */
     bool is_stormy; /* connections die, so every write is in a transaction with a journal row */
 } Branch;
 
 typedef struct {
     Branch branch;
     Dice dice;
-    long ticket; /* counts up, from where no other client's gets */
+    uint64_t name; /* no client of an earlier history had it */
+    long ticket;   /* counts up, from where no other client's gets */
     Client pool[2];
 
     Amounts books;
@@ -49,6 +56,8 @@ typedef struct {
     Buffer complaint; /* an answer that no history should get */
 
     Client *borrowed;
+    Setting setting;
+    uint64_t request;
     Amounts known; /* each balance as last read, with this client's commits since */
     Amounts pending;
     long pending_overwrites;
