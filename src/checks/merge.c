@@ -26,6 +26,16 @@ static void word_ambiguous(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->detail, "It may be the old copy saved again, or a change to the new value.");
 }
 
+static void word_lent(const Verdict *verdict, Wording *wording)
+{
+    buffer_printf(&wording->message,
+                  "%s.%s is overwritten twice on this connection with no read between, while another connection has "
+                  "read it; retry, starting with the read",
+                  verdict->target->label, verdict->column->label);
+    buffer_printf(&wording->detail, "It may be a second save, or another request of a pool.");
+    buffer_printf(&wording->hint, "Read and write in one transaction, or send a request tag with each statement.");
+}
+
 static const Prelude *probed_values(const Engine *engine, const TableUse *use)
 {
     for (const Execution *probe = engine->probe; probe; probe = probe->decision.probe) {
@@ -175,6 +185,11 @@ static MergeOutcome try_to_merge(Case *subject, const Write *write, const Basis 
 
 MergeOutcome merge_write(Case *subject, const Write *write, const Basis *basis, Verdict *verdict)
 {
+    if (write->value.kind == WRITE_OVERWRITE && basis->finding == FINDING_CHECK &&
+        merge_basis_may_be_lent(write, basis)) {
+        verdict->word = word_lent;
+        return MERGE_REFUSED;
+    }
     RowSearch search;
     bool is_exact = false;
     bool can_probe = search_of_use(subject, write->use, &search, &is_exact) && is_exact &&

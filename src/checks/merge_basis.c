@@ -10,6 +10,19 @@ bool merge_basis_was_shown(const Write *write, const Basis *basis)
            read->serial <= write->subject->engine->pipeline.ready_at;
 }
 
+bool merge_basis_may_be_lent(const Write *write, const Basis *basis)
+{
+    const Case *subject = write->subject;
+    if (subject->execution->request || basis->place != READ_EARLIER || basis->check.kind != CHECK_VALUE ||
+        basis->read->is_selected)
+        return false;
+    FOR_EACH (id, write->ids, write->id_count) {
+        if (*id && sharing_has_other_reader(subject->engine, subject->execution, *id, write->change))
+            return true;
+    }
+    return false;
+}
+
 static bool is_one_known_value(const Write *write, const Basis *basis)
 {
     const Sighting *read = basis->read;

@@ -38,6 +38,35 @@ static bool has_uncommitted(const Engine *engine, SharedKey key)
     return false;
 }
 
+typedef enum { LATEST_READER = 1, READER_BEFORE } Reader;
+
+static SharedKey key_of_reader(SharedKey value, Reader reader)
+{
+    return (SharedKey){hash_number(value.id, reader) | UINT64_C(1) << 63, true};
+}
+
+static void note_reader(Engine *engine, SharedKey value)
+{
+    SharedReads *reads = &engine->host->shared->reads;
+    SharedRead latest;
+    if (shared_reads_find(reads, key_of_reader(value, LATEST_READER), &latest) && latest.session != engine->session)
+        shared_reads_put(reads, key_of_reader(value, READER_BEFORE), &latest.sighting, latest.session);
+    shared_reads_put(reads, key_of_reader(value, LATEST_READER), &(Sighting){.time = engine->now}, engine->session);
+}
+
+bool sharing_has_other_reader(const Engine *engine, const Execution *execution, uint64_t row, const Tracked *column)
+{
+    enum { RECENT_MICROSECONDS = 2000000 };
+    SharedKey value = sharing_key(engine, execution, row, column);
+    SharedRead read;
+    for (Reader reader = LATEST_READER; reader <= READER_BEFORE; reader++) {
+        if (shared_reads_find(&engine->host->shared->reads, key_of_reader(value, reader), &read) &&
+            read.session != engine->session && engine->now < read.sighting.time + RECENT_MICROSECONDS)
+            return true;
+    }
+    return false;
+}
+
 void sharing_add_row(Engine *engine, const Execution *execution, const TableUse *use, uint64_t row,
                      const Sighting *sightings)
 {
@@ -58,6 +87,9 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
                                  .patience = execution->request ? 0 : use->patience,
                                  .keeps_first = execution->request && seen->is_guarded && is_plain &&
                                                 !engine_has_own_lock(engine)};
+        if (target->policy.strategy == STRATEGY_MERGE && !execution->request && seen->is_guarded && is_plain &&
+            engine->policy->outside_transaction == OUTSIDE_VERIFY)
+            note_reader(engine, sharing_key(engine, execution, row, seen));
         if (!execution->request &&
             !(may_be_pooled && (seen->is_guarded ? engine->policy->outside_transaction == OUTSIDE_VERIFY : has_acts)))
             continue;

@@ -18,6 +18,8 @@ void sharing_note_write(Engine *engine, const Execution *execution, uint64_t row
 void sharing_note_gap(Engine *engine, const Execution *execution, const Target *target);
 /* Whether the execution's request has done so since that time. It is known only for tables under `merge`. */
 bool sharing_has_gap(const Engine *engine, const Execution *execution, uint64_t table, uint64_t since);
+/* Whether another connection of the client has just read this value, with no tag. It is known only under `merge`. */
+bool sharing_has_other_reader(const Engine *engine, const Execution *execution, uint64_t row, const Tracked *column);
 /* Stores what the client gave in a merged write. It is stored with `is_own` once that has committed. */
 void sharing_note_merge(Engine *engine, SharedKey key, const Sighting *given);
 void sharing_end_transaction(Engine *engine, bool has_committed);
