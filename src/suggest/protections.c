@@ -11,13 +11,21 @@ static bool was_stale(const Proposal *proposal, const SeenWrite *write, const ch
     return false;
 }
 
-/* A guard refuses an overwrite with no read, and on a pool any whose read it fails to find. */
-static bool is_also_set_blindly(const Proposal *proposal, const SeenWrite *write, const char *name)
+static bool has_no_read(const SeenWrite *write)
+{
+    return path_has_read(write->path, READ_NONE);
+}
+
+static bool is_pooled(const SeenWrite *write)
+{
+    return write->is_of_pool && write->path->reads != 1U << READ_IN_TRANSACTION;
+}
+
+static bool is_also_set_by(const Proposal *proposal, const SeenWrite *write, const char *name,
+                           bool (*is_such)(const SeenWrite *))
 {
     FOR_EACH (other, proposal->writes, proposal->write_count) {
-        bool is_unsure = path_has_read(other->path, READ_NONE) ||
-                         (other->is_of_pool && other->path->reads != 1U << READ_IN_TRANSACTION);
-        if (other->path->table != write->path->table || !is_unsure)
+        if (other->path->table != write->path->table || !is_such(other))
             continue;
         FOR_EACH (column, other->sql.columns, other->sql.column_count)
             if (strcmp(column->name, name) == 0)
@@ -27,16 +35,18 @@ static bool is_also_set_blindly(const Proposal *proposal, const SeenWrite *write
 }
 
 /* NULL if there is none. An ORM that saves a whole row also writes back the price that it read, so being read and
- * then written is a reason only for a column that decisions rest on. */
+ * then written is a reason only for a column that decisions rest on. Any other that was found stale is watched
+ * already, and on a pool a guard promises no more than that, while it refuses more. */
 static const char *reason_to_guard(const Proposal *proposal, const SeenWrite *write, const SetColumn *column)
 {
     if (name_is_clock(column->name) || (column->kind != SET_OVERWRITE && column->kind != SET_SUBTRACT))
         return NULL;
-    if (was_stale(proposal, write, column->name))
-        return "changed between a read and a write";
     bool is_decisive = name_guess_amount(write->table.name, column->name) ||
                        ((name_is_status(column->name) || name_is_list(column->name)) &&
-                        !is_also_set_blindly(proposal, write, column->name));
+                        !is_also_set_by(proposal, write, column->name, has_no_read));
+    if (was_stale(proposal, write, column->name) &&
+        (is_decisive || !is_also_set_by(proposal, write, column->name, is_pooled)))
+        return "changed between a read and a write";
     if (!column->was_read || write->path->has_version_check || !is_decisive)
         return NULL;
     return column->kind == SET_SUBTRACT ? "checked, then subtracted from" : "read, then overwritten";

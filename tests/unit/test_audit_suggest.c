@@ -44,8 +44,9 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     kit_add(&kit, 1, overwrite("s.t", "stock", READ_IN_TRANSACTION));
     kit_add(&kit, 1, overwrite("s.u", "items", READ_IN_TRANSACTION));
     kit_add(&kit, 1, overwrite("s.u", "max_items", READ_IN_TRANSACTION));
-    kit_add(&kit, 1, overwrite("s.v", "status", READ_IN_TRANSACTION));
-    kit_add(&kit, 1, overwrite("s.v", "status", READ_POOLED));
+    Finding pooled = overwrite("s.v", "num_stars", READ_POOLED);
+    pooled.rule = RULE_STALE_WRITE;
+    kit_add(&kit, 1, pooled);
     static const char *const stale[] = {"likes", "updated_unix", "last_used"};
     FOR_EACH (name, stale, COUNT_OF(stale)) {
         Finding finding = overwrite("s.t", *name, READ_IN_TRANSACTION);
@@ -56,7 +57,7 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     kit_close(&kit);
     const char *yaml = audit_ok("suggest %s", kit.path);
     assert_contains(yaml, "retry the rest:\n#   40001 s.t: races lost: 1\n#     UPDATE t SET likes = $1");
-    assert_lacks(yaml, "status");
+    assert_lacks(yaml, "num_stars");
     assert_contains(yaml, "guard: [stock, likes]  # stock: read, then overwritten; likes: changed between");
     assert_contains(yaml, "guard: [items]");
     assert_contains(yaml, "#   ALTER TABLE s.t ADD CHECK (stock >= 0);");
