@@ -32,6 +32,7 @@ services:
     ports:
       - 127.0.0.1:6543:6543
     read_only: true
+    tmpfs: ["/run/lockgate:uid=10001,gid=10001,mode=0700"] # for `lockgate top`
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 30s # open transactions get 25 s

@@ -63,6 +63,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: lockgate-rules, mountPath: /etc/lockgate, readOnly: true}
+            - {name: lockgate-run, mountPath: /run/lockgate} # for `lockgate top`
       containers:
         - name: shop
           image: shop:1.0
@@ -72,3 +73,5 @@ spec:
       volumes:
         - name: lockgate-rules
           configMap: {name: lockgate-rules}
+        - name: lockgate-run
+          emptyDir: {}

@@ -67,6 +67,16 @@ static void every_variable_in_the_package_and_the_containers_is_a_flag_of_serve(
                                                         "sed 's/LOCKGATE_/--/' | tr A-Z_ a-z-"));
 }
 
+static void the_image_names_an_admin_socket_only_where_it_can_be_made(void **state)
+{
+    const char *script = scratch_file("entrypoint", "");
+    run_ok("sed 's|/run/lockgate|%s.run|; s/exec lockgate/exec/' docker/entrypoint > %s", script, script);
+    const char *start = formatted("sh %s sh -c 'echo \"<$LOCKGATE_ADMIN_SOCKET>\"'", script);
+    assert_contains(run_ok("%s", start), "<>");
+    assert_contains(run_ok("mkdir %s.run && %s", script, start), formatted("<%s.run/admin.sock>", script));
+    assert_contains(run_ok("LOCKGATE_ADMIN_SOCKET=mine %s", start), "<mine>");
+}
+
 static void the_man_page_has_every_command_with_its_flags(void **state)
 {
     FOR_EACH (command, commands, command_count) {
@@ -104,6 +114,7 @@ int main(void)
         cmocka_unit_test(the_installed_program_accepts_the_installed_rules),
         cmocka_unit_test(the_rules_of_the_package_and_the_containers_are_sound),
         cmocka_unit_test(every_variable_in_the_package_and_the_containers_is_a_flag_of_serve),
+        cmocka_unit_test(the_image_names_an_admin_socket_only_where_it_can_be_made),
         cmocka_unit_test(the_man_page_has_every_command_with_its_flags),
         cmocka_unit_test(completion_offers_every_command_and_its_flags),
         cmocka_unit_test(uninstall_leaves_no_file),
