@@ -168,6 +168,13 @@ static const Target *waiting_target(const Execution *execution, bool is_clients)
     return NULL;
 }
 
+/* The server picks the transaction that has waited longer, which is the other one. */
+static bool is_other_better_victim(const Engine *engine, const Holder *holder)
+{
+    return engine->policy->replay && !holder->has_new_key &&
+           atomic_load_explicit(&engine->transaction.locks.has_new_key, memory_order_relaxed);
+}
+
 static void break_cycle(Case *subject, const Holder *holder)
 {
     Execution *execution = subject->execution;
@@ -179,7 +186,8 @@ static void break_cycle(Case *subject, const Holder *holder)
                        .target = waiting_target(execution, true),
                        .holder = holder->session,
                        .related_text = arena_string(&execution->arena, holder->statement)};
-    if (!verdict.target || subject->engine->rules->on_violation == ON_VIOLATION_WARN)
+    if (!verdict.target || subject->engine->rules->on_violation == ON_VIOLATION_WARN ||
+        is_other_better_victim(subject->engine, holder))
         return;
     bound(subject, DEADLOCK_BOUND, verdict);
     verdict.word = NULL;

@@ -228,6 +228,8 @@ void locks_release_from(Locks *locks, uint64_t serial)
         drop_if_unused(locks, entry);
     }
     locks->is_full &= serial != 0;
+    if (!serial)
+        atomic_store_explicit(&locks->has_new_key, false, memory_order_relaxed);
     locks->modes = serial ? locks->modes : 0;
     if (locks->awaited.capacity > KEPT_AWAITED_SIZE)
         buffer_free(&locks->awaited);

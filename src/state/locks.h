@@ -100,6 +100,7 @@ typedef struct Locks {
     Buffer awaited;  /* AwaitedLock: asked for and not yet answered, in the order that the server will take them */
     size_t awaited_start, places;
     atomic_bool is_waiting;
+    atomic_bool has_new_key; /* the transaction was shown a key that the server made up, so a replay would differ */
 
     /* Belong to wait_graph.c. */
     struct Locks *prev, *next;

@@ -118,6 +118,7 @@ static void name_holder(Holder *holder, Locks *locks, uint64_t what)
     pthread_mutex_lock(&locks->mutex);
     const Shape *shape = locks_find(locks, what).shape;
     holder->session = locks->session;
+    holder->has_new_key = atomic_load_explicit(&locks->has_new_key, memory_order_relaxed);
     (void)snprintf(holder->statement, sizeof holder->statement, "%s", shape ? shape->text : "");
     pthread_mutex_unlock(&locks->mutex);
 }

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     uint64_t session;                         /* 0: none is known */
     char statement[LONGEST_HOLDER_STATEMENT]; /* that took the lock */
+    bool has_new_key;                         /* as in Locks */
 } Holder;
 
 void wait_graph_init(WaitGraph *wait_graph);

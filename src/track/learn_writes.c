@@ -57,6 +57,20 @@ void learn_inserted_row(Engine *engine, const Execution *execution, const TableU
     }
 }
 
+static bool returns_new_key(const Target *target)
+{
+    const Access *access = target->access;
+    const ColumnSet given = {access->offered.columns, access->offered.width, .has_all = !access->offered.columns};
+    if (!target->table || (!access->returned.count && !access->returned.has_all))
+        return false;
+    FOR_EACH (column, target->table->columns, target->table->column_count) {
+        if (column->is_unique_key && column_set_has(&access->returned, column->name) &&
+            !column_set_has(&given, column->name))
+            return true;
+    }
+    return false;
+}
+
 static void learn_insert(Engine *engine, const Execution *execution, const TableUse *use, int64_t count)
 {
     const Target *target = use->target;
@@ -70,6 +84,8 @@ static void learn_insert(Engine *engine, const Execution *execution, const Table
             learn_inserted_row(engine, execution, use, row->id);
         }
     }
+    if (engine->transaction.locks.entries && returns_new_key(target))
+        atomic_store_explicit(&engine->transaction.locks.has_new_key, true, memory_order_relaxed);
     if (target->policy.has_guard)
         read_set_note_unlisted(&engine->read_set, target->id, INSERTED_ROWS, 0, COVER_ROW_LOCKS, execution->moment);
 }
