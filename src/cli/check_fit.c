@@ -104,9 +104,19 @@ static void check_rows(RulesCheck *check, const TableRule *rule, const SchemaTab
                    table->sql_name);
 }
 
-static void check_merge(RulesCheck *check, const TableRule *rule, const SchemaTable *table)
+static bool is_merged(const Rules *rules, const SchemaTable *table)
 {
-    if ((rule->strategy ? rule->strategy : check->rules->strategy) != STRATEGY_MERGE)
+    for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
+        if (rule->strategy)
+            return rule->strategy == STRATEGY_MERGE;
+    }
+    return rules->strategy == STRATEGY_MERGE;
+}
+
+/* The strategy may come from another entry than the guard. What the top level has reported is not said again. */
+static void check_merge(RulesCheck *check, const Rules *rules, const TableRule *rule, const SchemaTable *table)
+{
+    if (!is_merged(rules, table) || (!rules_has_own_table(rules, rule) && is_merged(check->rules, table)))
         return;
     FOR_EACH (name, rule->guard, rule->guard_count) {
         const SchemaColumn *column = schema_column(table, *name);
@@ -124,6 +134,7 @@ static void check_tables(RulesCheck *check, const Rules *rules)
     for (size_t i = check->schema.table_count; i-- > 0;) {
         const SchemaTable *table = &check->schema.tables[i];
         for (const TableRule *rule = NULL; (rule = rules_next_for_table(rules, table->schema, table->name, rule));) {
+            check_merge(check, rules, rule, table);
             if (!rules_has_own_table(rules, rule))
                 continue;
             MatchedTable *match = ARENA_NEW(&check->arena, MatchedTable, 1);
@@ -144,10 +155,8 @@ static void check_tables(RulesCheck *check, const Rules *rules)
             check_column(check, rule, matches[i], *ignored);
         if (rule->version)
             check_column(check, rule, matches[i], rule->version);
-        for (const MatchedTable *match = matches[i]; match; match = match->next) {
+        for (const MatchedTable *match = matches[i]; match; match = match->next)
             check_rows(check, rule, match->table);
-            check_merge(check, rule, match->table);
-        }
     }
 }
 

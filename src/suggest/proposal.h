@@ -26,6 +26,7 @@ typedef struct {
     SeenWrite *writes;
     size_t write_count;
     bool has_new_guards;
+    bool has_raced_amounts;                              /* one was overwritten after it had changed */
     Buffer refused, races, doubts, constraints, misfits; /* comment lines */
 } Proposal;
 

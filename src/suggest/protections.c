@@ -59,7 +59,10 @@ static void propose_guard(Proposal *proposal, const SeenWrite *write, const SetC
     if (!reason || !proposal_is_identifier(column->name) ||
         proposal_lists(proposal, write->table, "ignore", column->name))
         return;
-    if (name_guess_amount(write->table.name, column->name))
+    bool is_amount = name_guess_amount(write->table.name, column->name);
+    proposal->has_raced_amounts |=
+        is_amount && column->kind == SET_OVERWRITE && was_stale(proposal, write, column->name);
+    if (is_amount)
         proposal_add_constraint(
             proposal, write->table,
             arena_printf(&draft->arena, "CHECK (%s >= 0)", path_sql_name(&draft->arena, column->name)),

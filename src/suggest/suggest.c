@@ -51,6 +51,11 @@ void suggest_write(const Summary *summary, RulesDraft *draft, Mode mode, Buffer 
         &proposal.doubts);
     put_section(out, "\n# Constraints bind every connection, also those that pass lockgate by:\n",
                 &proposal.constraints);
+    if (proposal.has_raced_amounts)
+        buffer_append_string(
+            out, "\n# Where each write only adds or takes an amount, `strategy: merge` on the table spares "
+                 "the waits.\n# It is wrong for interest, a stock count, or a balance that is copied into a "
+                 "journal row.\n");
     put_section(out, "\n", &proposal.misfits);
     proposal_free(&proposal);
 }

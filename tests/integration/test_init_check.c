@@ -127,6 +127,23 @@ static void rules_that_do_not_fit_the_schema_fail(void **state)
     assert_contains(result.out, "6 errors");
 }
 
+static void merge_needs_exact_numbers(void **state)
+{
+    db_run(admin, "CREATE DOMAIN cents AS numeric(14,2); CREATE DOMAIN price AS cents;"
+                  "CREATE TABLE totals (id int PRIMARY KEY, a smallint, b price, c float8, d money, e int[])");
+    static const char *const RULES[] = {"tables: {totals: {guard: [a, b, c, d, e], strategy: merge}}",
+                                        "strategy: merge\ntables: {totals: {guard: [a, b, c, d, e]}}",
+                                        ("tables: {totals: {guard: [a, b, c, d, e]}}\n"
+                                         "clients: [{match: {user: postgres}, strategy: merge}]"),
+                                        "tables: {totals: {guard: [a, b, c, d, e]}, public.totals: {strategy: merge}}"};
+    FOR_EACH (rules, RULES, COUNT_OF(RULES)) {
+        CommandResult result = check(*rules, "");
+        assert_contains(result.out, "error: public.totals.c is no integer or numeric, so it cannot be merged");
+        assert_contains(result.out, "3 errors");
+        assert_int_equal(result.status, 1);
+    }
+}
+
 static void ignored_columns_and_the_tables_of_this_databases_clients_are_checked(void **state)
 {
     CommandResult result = check("tables: {accounts: {ignore: balanse}}\nclients:\n"
@@ -245,6 +262,7 @@ int main(void)
         TEST(init_passes_check_on_an_empty_or_sql_ascii_database),
         TEST(check_without_a_database_gives_every_fault),
         TEST(rules_that_do_not_fit_the_schema_fail),
+        TEST(merge_needs_exact_numbers),
         TEST(ignored_columns_and_the_tables_of_this_databases_clients_are_checked),
         TEST(advice_alone_is_no_failure),
         TEST(the_printed_sql_runs_and_closes_the_gaps),

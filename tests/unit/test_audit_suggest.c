@@ -61,6 +61,19 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     assert_contains(yaml, "guard: [stock, likes]  # stock: read, then overwritten; likes: changed between");
     assert_contains(yaml, "guard: [items]");
     assert_contains(yaml, "#   ALTER TABLE s.t ADD CHECK (stock >= 0);");
+    assert_lacks(yaml, "merge");
+}
+
+static void merge_is_only_mentioned_in_a_comment(void **state)
+{
+    KitLog kit = kit_open((AuditOptions){0});
+    Finding finding = overwrite("s.t", "stock", READ_IN_TRANSACTION);
+    finding.rule = RULE_STALE_WRITE;
+    kit_add(&kit, 1, finding);
+    kit_close(&kit);
+    const char *yaml = audit_ok("suggest %s", kit.path);
+    assert_contains(yaml, "\n# Where each write only adds or takes an amount, `strategy: merge`");
+    assert_ptr_equal(strstr(strstr(yaml, "merge") + 1, "merge"), NULL);
 }
 
 /* The column's name lasts until the next call. */
@@ -295,6 +308,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_empty_log_gives_valid_rules_in_either_mode),
         cmocka_unit_test(a_guard_needs_evidence_and_is_never_on_a_clock),
+        cmocka_unit_test(merge_is_only_mentioned_in_a_comment),
         cmocka_unit_test(serialize_by_needs_each_read_that_it_binds_to_be_a_check),
         cmocka_unit_test(one_stray_read_does_not_make_a_client_a_pool),
         cmocka_unit_test(a_serialize_by_that_fails_writes_after_a_page_comes_first),
