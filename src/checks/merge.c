@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "checks/merge_basis.h"
-#include "checks/merge_constant.h"
+#include "inject/merge_constant.h"
 #include "inject/prelude.h"
 #include "track/engine_state.h"
 #include "track/sharing.h"
@@ -106,6 +106,7 @@ static void add_replacement(Case *subject, Replacement replacement)
 
 /* One overwrite, as numbers. */
 typedef struct {
+    MergedCell cell;
     MergeConstant given;
     ExactNumber difference;
     Sighting given_text;
@@ -117,7 +118,8 @@ static bool start_merge(const Write *write, const Sighting *read, Merge *merge)
     Text bytes = {read->form == SEEN_NULL ? NULL : read->bytes, read->length};
     Value seen = value_of_field(bytes, read->form == SEEN_BINARY, column->type);
     ExactNumber basis;
-    if (!merge_find_constant(write, &merge->given) ||
+    merge->cell = (MergedCell){write->subject, write->use, write->change, write->row};
+    if (!merge_find_constant(&merge->cell, &merge->given) ||
         !merge_read_number(seen, column, write->subject->arguments.arena, &basis))
         return false;
     char room[LONGEST_DECIMAL];
@@ -131,7 +133,7 @@ static bool start_merge(const Write *write, const Sighting *read, Merge *merge)
 static bool replace_constant(Case *subject, const Write *write, const Merge *merge, ExactNumber sum)
 {
     Replacement replacement = {.key = key_of_last_merge(write).id, .given = merge->given_text};
-    if (!merge_spell(write, &merge->given, sum, &replacement))
+    if (!merge_spell(&merge->cell, &merge->given, sum, &replacement))
         return false;
     add_replacement(subject, replacement);
     return true;

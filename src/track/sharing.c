@@ -38,9 +38,9 @@ static bool has_uncommitted(const Engine *engine, SharedKey key)
     return false;
 }
 
-typedef enum { LATEST_READER = 1, READER_BEFORE } Reader;
+typedef enum { LATEST_READER = 1, READER_BEFORE } ReaderPlace;
 
-static SharedKey key_of_reader(SharedKey value, Reader reader)
+static SharedKey key_of_reader(SharedKey value, ReaderPlace reader)
 {
     return (SharedKey){hash_number(value.id, reader) | UINT64_C(1) << 63, true};
 }
@@ -59,7 +59,7 @@ bool sharing_has_other_reader(const Engine *engine, const Execution *execution, 
     enum { RECENT_MICROSECONDS = 2000000 };
     SharedKey value = sharing_key(engine, execution, row, column);
     SharedRead read;
-    for (Reader reader = LATEST_READER; reader <= READER_BEFORE; reader++) {
+    for (ReaderPlace reader = LATEST_READER; reader <= READER_BEFORE; reader++) {
         if (shared_reads_find(&engine->host->shared->reads, key_of_reader(value, reader), &read) &&
             read.session != engine->session && engine->now < read.sighting.time + RECENT_MICROSECONDS)
             return true;

@@ -1,4 +1,4 @@
-#include "checks/merge_constant.h"
+#include "inject/merge_constant.h"
 
 #include "state/key.h"
 
@@ -27,10 +27,10 @@ bool merge_read_number(Value value, const Column *column, Arena *arena, ExactNum
 }
 
 /* The key that `id = 1` tests for; it is unknown for any other test. */
-static Value tested_key(const Write *write, const Formula *test)
+static Value tested_key(const MergedCell *cell, const Formula *test)
 {
-    const KeyColumns *key = &write->use->target->lookup;
-    const Arguments *arguments = &write->subject->arguments;
+    const KeyColumns *key = &cell->use->target->lookup;
+    const Arguments *arguments = &cell->subject->arguments;
     if (test->kind != FORMULA_EQUAL || test->count != 2 || key->count != 1)
         return (Value){0};
     bool is_swapped = test->parts[0].kind == FORMULA_GIVEN;
@@ -42,26 +42,26 @@ static Value tested_key(const Write *write, const Formula *test)
 }
 
 /* The part of COALESCE(8, n) or CASE id WHEN 1 THEN 8 ... that this row gets; NULL if that is not known. */
-static const Formula *part_for_row(const Write *write, const Formula *formula)
+static const Formula *part_for_row(const MergedCell *cell, const Formula *formula)
 {
     if (formula->kind == FORMULA_COALESCE)
         return formula->parts;
     for (size_t i = 0; formula->kind == FORMULA_CASE && i + 1 < formula->count; i += 2) {
-        Value key = tested_key(write, &formula->parts[i]);
+        Value key = tested_key(cell, &formula->parts[i]);
         if (key.form != VALUE_TEXT)
             return NULL;
-        if (text_equals(key.bytes, write->row->parts->bytes))
+        if (text_equals(key.bytes, cell->row->parts->bytes))
             return &formula->parts[i + 1];
     }
     return NULL;
 }
 
 /* No other row may get it. */
-static const Formula *find_given(const Write *write)
+static const Formula *find_given(const MergedCell *cell)
 {
-    bool is_of_one_row = write->use->rows.count == 1;
-    const Formula *formula = &write->change->assignment->value;
-    for (; formula && formula->kind != FORMULA_GIVEN; formula = part_for_row(write, formula))
+    bool is_of_one_row = cell->use->rows.count == 1;
+    const Formula *formula = &cell->change->assignment->value;
+    for (; formula && formula->kind != FORMULA_GIVEN; formula = part_for_row(cell, formula))
         is_of_one_row |= formula->kind == FORMULA_CASE;
     return formula && is_of_one_row && formula->operand.kind == OPERAND_SLOT ? formula : NULL;
 }
@@ -135,11 +135,11 @@ static uint32_t parameter_of(const Arguments *arguments, const Constant *constan
     return constant->kind == CONSTANT_PARAMETER ? statement_parameter_number(arguments->statement, constant) : 0;
 }
 
-static bool reaches_column(const Write *write, const MergeConstant *place, ExactNumber number)
+static bool reaches_column(const MergedCell *cell, const MergeConstant *place, ExactNumber number)
 {
-    const Arguments *arguments = &write->subject->arguments;
+    const Arguments *arguments = &cell->subject->arguments;
     number = decimal_trimmed(number);
-    for (const Formula *formula = &write->change->assignment->value; formula; formula = part_for_row(write, formula)) {
+    for (const Formula *formula = &cell->change->assignment->value; formula; formula = part_for_row(cell, formula)) {
         if (!survives_cast(arguments, number, formula))
             return false;
     }
@@ -147,12 +147,12 @@ static bool reaches_column(const Write *write, const MergeConstant *place, Exact
     return !parameter || fits_type(number, arguments->parameters[parameter - 1].type);
 }
 
-bool merge_find_constant(const Write *write, MergeConstant *found)
+bool merge_find_constant(const MergedCell *cell, MergeConstant *found)
 {
-    const Arguments *arguments = &write->subject->arguments;
-    const Column *column = write->change->column;
-    found->formula = find_given(write);
-    found->constant = found->formula ? replaceable_constant(write->subject, &found->formula->operand) : NULL;
+    const Arguments *arguments = &cell->subject->arguments;
+    const Column *column = cell->change->column;
+    found->formula = find_given(cell);
+    found->constant = found->formula ? replaceable_constant(cell->subject, &found->formula->operand) : NULL;
     if (!found->constant)
         return false;
     Value given = operand_value(arguments, &found->formula->operand);
@@ -163,20 +163,20 @@ bool merge_find_constant(const Write *write, MergeConstant *found)
     if (!read_exactly(given, arguments->arena, &exact) ||
         !merge_read_number(given, column, arguments->arena, &found->number))
         return false;
-    bool is_rounded_once = !write->change->assignment->value.operand.cast && !found->formula->operand.cast;
-    return reaches_column(write, found, is_rounded_once ? found->number : exact);
+    bool is_rounded_once = !cell->change->assignment->value.operand.cast && !found->formula->operand.cast;
+    return reaches_column(cell, found, is_rounded_once ? found->number : exact);
 }
 
-bool merge_spell(const Write *write, const MergeConstant *old, ExactNumber number, Replacement *replacement)
+bool merge_spell(const MergedCell *cell, const MergeConstant *old, ExactNumber number, Replacement *replacement)
 {
-    const Arguments *arguments = &write->subject->arguments;
+    const Arguments *arguments = &cell->subject->arguments;
     replacement->parameter = parameter_of(arguments, old->constant);
     replacement->offset = old->constant->offset;
     replacement->length = old->constant->length;
     /* An integer takes no zeroes after the point. */
     uint32_t type = replacement->parameter ? arguments->parameters[replacement->parameter - 1].type : 0;
     type = type ? type : cast_type(old->formula);
-    if (type != OID_NUMERIC && (type || old->formula != &write->change->assignment->value))
+    if (type != OID_NUMERIC && (type || old->formula != &cell->change->assignment->value))
         number = decimal_trimmed(number);
     char room[LONGEST_DECIMAL];
     const char *text = arena_text(
@@ -184,5 +184,5 @@ bool merge_spell(const Write *write, const MergeConstant *old, ExactNumber numbe
     if (!replacement->parameter)
         text = arena_printf(arguments->arena, old->constant->kind == CONSTANT_STRING ? "'%s'" : "(%s)", text);
     replacement->text = text_of(text);
-    return reaches_column(write, old, number);
+    return reaches_column(cell, old, number);
 }
