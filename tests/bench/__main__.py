@@ -49,7 +49,10 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/bench", description=__doc__, epilog=f"Rows: {' '.join(ROWS)}")
     parser.add_argument("prefixes", nargs="*", metavar="ROW", help="run only the rows whose names start like this")
     parser.add_argument("--seconds", type=positive, default=2, help="the length of one run (default 2)")
-    parser.add_argument("--rounds", type=positive, default=3, help="runs for each median (default 3)")
+    parser.add_argument("--rounds", type=positive, default=5, help="runs for each median (default 5)")
+    parser.add_argument(
+        "--protocol", choices=("simple", "extended", "prepared"), default="simple", help="of the rows that name none"
+    )
     arguments = parser.parse_args()
     for prefix in arguments.prefixes:
         if not any(name.startswith(prefix) for name in ROWS):
@@ -88,10 +91,12 @@ def main() -> int:
     names = [name for name in ROWS if name.startswith(tuple(arguments.prefixes or [""]))]
     prepare_process()
     began = time.monotonic()
-    print(f"{describe_machine()}\nMedians of {arguments.rounds} alternating runs of {arguments.seconds} s.\n")
+    print(describe_machine())
+    print(f"Medians of {arguments.rounds} alternating runs of {arguments.seconds} s; {arguments.protocol} protocol.\n")
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory(prefix="lockgate-bench-") as folder, postgres(Path(folder)) as server:
-        results = print_rows(Bench(Path(folder), server, arguments.seconds, arguments.rounds), names)
+        bench = Bench(Path(folder), server, arguments.seconds, arguments.rounds, arguments.protocol)
+        results = print_rows(bench, names)
     print(
         f"\n{results['met']} targets met, {results['**missed**']} missed; {results['**failed**']} rows failed. "
         f"The run took {time.monotonic() - began:.0f} s."

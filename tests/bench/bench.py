@@ -2,14 +2,13 @@
 
 import contextlib
 import re
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
 from processes import Failure, Server, run
-from report import Line
+from report import Line, Median
 from servers import Proxies, postgres_program
 from wire import Connection
 
@@ -44,7 +43,7 @@ class Load:
     keywords: str = ""  # more of the connection string
 
 
-SELECT_ONLY = Load(flags="-S")
+SELECT_ONLY = Load(flags="-S -M simple")
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,7 @@ class Bench:
     postgres: Server
     seconds: int
     rounds: int
+    protocol: str = "simple"  # of the loads whose flags name none
     _has_accounts: bool = field(default=False, init=False)
 
     @contextlib.contextmanager
@@ -82,7 +82,7 @@ class Bench:
     def pgbench_command(self, server: Server, load: Load, extent: str) -> list[str]:
         script = self.folder / "script.sql"
         script.write_text(load.script)
-        flags = [*load.flags.split(), *(["-f", str(script)] if load.script else [])]
+        flags = ["-M", self.protocol, *load.flags.split(), *(["-f", str(script)] if load.script else [])]
         threads = f"-j{min(load.clients, 2)}"
         address = address_of(server, load.keywords)
         return [postgres_program("pgbench"), "-n", f"-c{load.clients}", threads, extent, *flags, address]
@@ -109,7 +109,7 @@ class Bench:
             for turn in range(len(contestants)):
                 index = (round_number + turn) % len(contestants)
                 figures[index].append(measure(contestants[index]))
-        return [statistics.median(each) for each in figures]
+        return [Median(each) for each in figures]
 
 
 Row = Callable[[Bench], list[Line]]

@@ -3,7 +3,8 @@
 import os
 import platform
 import re
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,17 @@ from processes import run
 from servers import lockgate_program, postgres_program
 
 HEADER = "| Row | Load | lockgate | Against | Ratio | Target | Result |\n|---|---|--:|---|--:|---|---|"
+
+
+class Median(float):
+    """It keeps the runs that it is the median of."""
+
+    runs: Sequence[float]
+
+    def __new__(cls, runs: Sequence[float]) -> "Median":
+        median = super().__new__(cls, statistics.median(runs))
+        median.runs = runs
+        return median
 
 
 @dataclass(frozen=True)
@@ -57,8 +69,11 @@ def rate(per_second: float) -> str:
 def compare(
     load: str, show: Callable[[float], str], ours: float, peer: str, theirs: float, target: Target | None
 ) -> Line:
-    ratio = ours / theirs if theirs else float("inf")
-    return Line(load, show(ours), ratio, target, f"{peer}: {show(theirs)}", f"{ratio:.2f}x")
+    """Runs are compared round by round, since the machine's speed drifts."""
+    rounds = zip(*(figure.runs if isinstance(figure, Median) else [figure] for figure in (ours, theirs)))
+    ratio = Median([own / other if other else float("inf") for own, other in rounds])
+    spread = f" ({min(ratio.runs):.2f} to {max(ratio.runs):.2f})" if len(ratio.runs) > 1 else ""
+    return Line(load, show(ours), ratio, target, f"{peer}: {show(theirs)}", f"{ratio:.2f}x{spread}")
 
 
 def describe_machine() -> str:

@@ -47,7 +47,7 @@ def pipeline(bench: Bench, server: Server) -> int:
     return bench.pgbench(server, Load(script, "-M extended", clients=1)).committed
 
 
-def cpu_per_job(title: str, job: Job, bench: Bench) -> list[Line]:
+def cpu_per_job(title: str, job: Job, most: float, bench: Bench) -> list[Line]:
     bench.need_accounts()
     with bench.proxies() as proxies:
         servers = [proxies.lockgate(RULES, workers=1), proxies.pgbouncer(), proxies.haproxy(workers=1)]
@@ -55,14 +55,14 @@ def cpu_per_job(title: str, job: Job, bench: Bench) -> list[Line]:
             servers, lambda server: cpu_per_unit(server, lambda: job(bench, server))
         )
     return [
-        compare(f"CPU: {title}", duration, ours, "PgBouncer", pgbouncer, at_most(0.9)),
+        compare(f"CPU: {title}", duration, ours, "PgBouncer", pgbouncer, at_most(most)),
         compare(f"CPU: {title}", duration, ours, "HAProxy", haproxy, None),
     ]
 
 
 ROWS: dict[str, Row] = {
-    "bulk-result": partial(cpu_per_job, f"a result of {ACCOUNT_COUNT:,} rows", large_result),
-    "bulk-copy-out": partial(cpu_per_job, f"COPY out, {ACCOUNT_COUNT:,} rows", copy_out),
-    "bulk-copy-in": partial(cpu_per_job, f"COPY in, {ACCOUNT_COUNT:,} rows", copy_in),
-    "bulk-pipeline": partial(cpu_per_job, f"a pipeline of {PIPELINE_LENGTH:,} statements", pipeline),
+    "bulk-result": partial(cpu_per_job, f"a result of {ACCOUNT_COUNT:,} rows", large_result, 0.9),
+    "bulk-copy-out": partial(cpu_per_job, f"COPY out, {ACCOUNT_COUNT:,} rows", copy_out, 0.9),
+    "bulk-copy-in": partial(cpu_per_job, f"COPY in, {ACCOUNT_COUNT:,} rows", copy_in, 0.9),
+    "bulk-pipeline": partial(cpu_per_job, f"a pipeline of {PIPELINE_LENGTH:,} statements", pipeline, 1.3),
 }

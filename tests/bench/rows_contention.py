@@ -24,11 +24,11 @@ class Entry:
     least_seconds: int = 0
 
 
-def read_then_overwrite(rows: int, begin: str = "BEGIN", lock: str = "") -> Load:
+def read_then_overwrite(rows: int, begin: str = "BEGIN", lock: str = "", think_ms: int = 1) -> Load:
     script = (
         f"\\set id random(1, {rows})\n{begin};\n"
         f"SELECT amount FROM counters WHERE id = :id {lock} \\gset\n"
-        "\\sleep 1 ms\n\\set amount :amount + 1\n"
+        f"\\sleep {think_ms} ms\n\\set amount :amount + 1\n"
         "UPDATE counters SET amount = :amount WHERE id = :id;\nCOMMIT;\n"
     )
     return Load(script, RETRY, clients=32)
@@ -59,7 +59,7 @@ def hot_rows(rows: int, bench: Bench) -> list[Line]:
     title = f"Read-then-overwrite, {rows} hot row{'s' * (rows > 1)}, 0 lost"
     return [
         compare(title, rate, ours, "SERIALIZABLE with retries, PgBouncer", serializable, at_least(2)),
-        compare(title, rate, ours, "FOR UPDATE, PgBouncer", locked, at_least(0.85)),
+        compare(title, rate, ours, "FOR UPDATE, PgBouncer", locked, at_least(0.9)),
     ]
 
 
@@ -69,7 +69,7 @@ def cold_rows(rows: int, bench: Bench) -> list[Line]:
         entries = [Entry(proxies.lockgate(RULES), load), Entry(proxies.pgbouncer(), load, may_lose_updates=True)]
         ours, theirs = bench.alternate(entries, partial(count_up, bench, rows))
     title = f"Read-then-overwrite, {rows:,} rows, 0 lost"
-    return [compare(title, rate, ours, "unprotected, PgBouncer", theirs, at_least(0.85))]
+    return [compare(title, rate, ours, "unprotected, PgBouncer", theirs, at_least(0.9))]
 
 
 def transfer_script(first: str, second: str) -> str:
@@ -133,24 +133,28 @@ def transfers(bench: Bench) -> list[Line]:
     ]
 
 
-def sorted_transfers(bench: Bench) -> list[Line]:
-    load = Load(transfer_script("least(:one, :other)", "greatest(:one, :other)"))
+def transfers_without_retries(bench: Bench) -> list[Line]:
+    any_order = Load(transfer_script(":one", ":other"))
+    by_hand = Load(transfer_script("least(:one, :other)", "greatest(:one, :other)"))
     errors = 0
 
-    def measure(server: Server) -> float:
+    def measure(entry: Entry) -> float:
         nonlocal errors
         open_wallets(bench)
-        outcome = bench.pgbench(server, load)
+        outcome = bench.pgbench(entry.server, entry.load)
         check_wallets(bench)
         errors += outcome.failed
         return outcome.per_second
 
     with bench.proxies() as proxies:
-        ours, theirs = bench.alternate([proxies.lockgate(RULES), proxies.pgbouncer()], measure)
-    title = "Transfers sorted by hand, no retries, total unchanged"
+        lockgate = proxies.lockgate(RULES)
+        entries = [Entry(lockgate, any_order), Entry(lockgate, by_hand), Entry(proxies.pgbouncer(), by_hand)]
+        replayed, ours, theirs = bench.alternate(entries, measure)
+    title = "Transfers with no retries, total unchanged"
     return [
         Line(title, f"{errors} errors", errors, at_most(0, " errors")),
-        compare(title, rate, ours, "PgBouncer", theirs, None),
+        compare(f"{title}, in any order", rate, replayed, "sorted by hand", ours, at_least(0.5)),
+        compare(f"{title}, sorted by hand", rate, ours, "PgBouncer", theirs, None),
     ]
 
 
@@ -159,5 +163,5 @@ ROWS: dict[str, Row] = {
     "hot-ten": partial(hot_rows, 10),
     "cold": partial(cold_rows, 100_000),
     "transfer-any": transfers,
-    "transfer-sorted": sorted_transfers,
+    "transfer-once": transfers_without_retries,
 }

@@ -56,7 +56,7 @@ def cpu_per_query(title: str, load: Load, statements: int, uses_tls: bool, bench
     with bench.proxies() as proxies:
         lockgate = proxies.lockgate(RULES, workers=1)
         peers = {proxies.pgbouncer(): at_most(1.1)}
-        if not uses_tls:
+        if load == SELECT_ONLY:
             peers[proxies.pgpool()] = at_most(0.4)
         for server in (lockgate, *peers):
             bench.pgbench(server, load, "-t20")
@@ -81,18 +81,35 @@ def new_connections(bench: Bench) -> list[Line]:
     return [compare("A new connection per transaction", rate, ours, "HAProxy", theirs, at_least(0.8))]
 
 
-TRACED_SELECT = (
-    "\\set aid random(1, 500000)\n\\set trace random(1000000000000000, 9999999999999999)\n"
-    "SELECT abalance FROM pgbench_accounts WHERE aid = :aid /*traceparent='00-:trace:trace-:trace-01'*/;\n"
+def traced(script: str) -> Load:
+    """pgbench can fill in a comment only in the simple protocol."""
+    tagged = script.replace(";\n", " /*traceparent='00-:trace:trace-:trace-01'*/;\n")
+    return Load(f"\\set trace random(1000000000000000, 9999999999999999)\n{tagged}", "-M simple")
+
+
+SELECT = f"\\set aid random(1, {ACCOUNT_COUNT})\nSELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
+TPCB = (
+    f"\\set aid random(1, {ACCOUNT_COUNT})\n\\set bid random(1, 5)\n\\set tid random(1, 50)\n"
+    "\\set delta random(-5000, 5000)\nBEGIN;\n"
+    "UPDATE pgbench_accounts SET abalance = abalance + :delta WHERE aid = :aid;\n"
+    "SELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n"
+    "UPDATE pgbench_tellers SET tbalance = tbalance + :delta WHERE tid = :tid;\n"
+    "UPDATE pgbench_branches SET bbalance = bbalance + :delta WHERE bid = :bid;\n"
+    "INSERT INTO pgbench_history (tid, bid, aid, delta, mtime) VALUES (:tid, :bid, :aid, :delta, now());\nEND;\n"
 )
+ORM = f"{len(orm_script().splitlines()[-1]) / 1000:.1f} kB ORM query"
 
 LOADS = {
     "select-simple": ("select-only, simple", SELECT_ONLY, 1),
     "select-extended": ("select-only, extended", Load(flags="-S -M extended"), 1),
     "select-prepared": ("select-only, prepared", Load(flags="-S -M prepared"), 1),
-    "select-traced": ("select-only, each with its own traceparent", Load(TRACED_SELECT), 1),
-    "tpcb": ("TPC-B", Load(flags="-b tpcb-like"), TPCB_STATEMENTS),
-    "orm": (f"{len(orm_script().splitlines()[-1]) / 1000:.1f} kB ORM query", Load(orm_script()), 1),
+    "select-traced": ("select-only, each with its own traceparent", traced(SELECT), 1),
+    "tpcb-simple": ("TPC-B, simple", Load(flags="-b tpcb-like -M simple"), TPCB_STATEMENTS),
+    "tpcb-prepared": ("TPC-B, prepared", Load(flags="-b tpcb-like -M prepared"), TPCB_STATEMENTS),
+    "tpcb-traced": ("TPC-B, each with its own traceparent", traced(TPCB), TPCB_STATEMENTS),
+    "orm-simple": (f"{ORM}, simple", Load(orm_script(), "-M simple"), 1),
+    "orm-extended": (f"{ORM}, extended", Load(orm_script().replace("-:other'", "'"), "-M extended"), 1),
+    "orm-traced": (f"{ORM}, each with its own traceparent", traced(orm_script()), 1),
 }
 
 ROWS: dict[str, Row] = {

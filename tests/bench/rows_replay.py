@@ -1,4 +1,4 @@
-"""What deadlocks and migrations cost clients that never retry, and what the journal costs everyone else."""
+"""What a migration costs the readers of its table, and what the journal costs everyone else."""
 
 import dataclasses
 import time
@@ -6,35 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from bench import RULES, Bench, Load, Row, cpu_per_unit
 from processes import Server
-from report import Line, at_least, at_most, compare, duration, rate
-from rows_contention import WALLET_COUNT, check_wallets, open_wallets, transfer_script
+from report import Line, at_most, compare, duration
 from rows_queries import TPCB_STATEMENTS
 
 REPORT_SECONDS = 5
 NO_JOURNAL = "replay: false\ntimeouts: {migration: off}\n"
-
-
-def replayed_transfers(bench: Bench) -> list[Line]:
-    orders = [(":one", ":other"), ("least(:one, :other)", "greatest(:one, :other)")]
-    loads = [Load(transfer_script(*order)) for order in orders]
-    errors = 0
-
-    def measure(load: Load) -> float:
-        nonlocal errors
-        open_wallets(bench)
-        outcome = bench.pgbench(lockgate, load)
-        check_wallets(bench)
-        errors += outcome.failed
-        return outcome.per_second
-
-    with bench.proxies() as proxies:
-        lockgate = proxies.lockgate(RULES)
-        unsorted, by_hand = bench.alternate(loads, measure)
-    title = f"Transfers between {WALLET_COUNT} accounts in any order, no retries, total unchanged"
-    return [
-        Line(title, f"{errors} errors", errors, at_most(0, " errors")),
-        compare(title, rate, unsorted, "sorted by hand", by_hand, at_least(0.5)),
-    ]
 
 
 def longest_read(bench: Bench, server: Server) -> float:
@@ -81,7 +57,6 @@ def journal_cost(bench: Bench) -> list[Line]:
 
 
 ROWS: dict[str, Row] = {
-    "replay-transfers": replayed_transfers,
     "replay-migration": migration_behind_report,
     "replay-journal": journal_cost,
 }

@@ -10,7 +10,7 @@ from functools import partial
 from bench import RULES, Bench, Load, Row
 from processes import Server
 from report import Line, at_least, at_most, compare, rate
-from rows_contention import RETRY, Entry, count_up
+from rows_contention import Entry, count_up, read_then_overwrite
 from wire import PROTOCOL_3_0, first_value, message
 
 POOL_SIZE = 10
@@ -126,13 +126,7 @@ def pages(bench: Bench) -> list[Line]:
 
 
 def merged(think_ms: int, least: int, bench: Bench) -> list[Line]:
-    def load(lock: str) -> Load:
-        script = (
-            f"BEGIN;\nSELECT amount FROM counters WHERE id = 1 {lock} \\gset\n\\sleep {think_ms} ms\n"
-            "\\set amount :amount + 1\nUPDATE counters SET amount = :amount WHERE id = 1;\nCOMMIT;\n"
-        )
-        return Load(script, RETRY, clients=32)
-
+    load = partial(read_then_overwrite, 1, "BEGIN", think_ms=think_ms)
     with bench.proxies() as proxies:
         entries = [Entry(proxies.lockgate(MERGE_RULES), load("")), Entry(proxies.pgbouncer(), load("FOR UPDATE"))]
         ours, locked = bench.alternate(entries, partial(count_up, bench, 1))
