@@ -1,51 +1,58 @@
 #include "audit/tags.h"
 
 #include <openssl/crypto.h>
-#include <sys/param.h>
 
-static const char *const place_keys[] = {
-    "action",
-    "app",
-    "app_name",
-    "application",
-    "caller",
-    "class",
-    "command",
-    "component",
-    "controller",
-    "controller_with_namespace",
-    "db_driver",
-    "db_framework",
-    "endpoint",
-    "file",
-    "framework",
-    "func",
-    "func_name",
-    "function",
-    "handler",
-    "job",
-    "line",
-    "method",
-    "model",
-    "module",
-    "namespaced_controller",
-    "operation",
-    "route",
-    "service",
-    "source_location",
-    "task",
-    "view",
+#define KEY(name) \
+    { \
+        name, sizeof(name) - 1 \
+    }
+
+static const Text place_keys[] = {
+    KEY("action"),
+    KEY("app"),
+    KEY("app_name"),
+    KEY("application"),
+    KEY("caller"),
+    KEY("class"),
+    KEY("command"),
+    KEY("component"),
+    KEY("controller"),
+    KEY("controller_with_namespace"),
+    KEY("db_driver"),
+    KEY("db_framework"),
+    KEY("endpoint"),
+    KEY("file"),
+    KEY("framework"),
+    KEY("func"),
+    KEY("func_name"),
+    KEY("function"),
+    KEY("handler"),
+    KEY("job"),
+    KEY("line"),
+    KEY("method"),
+    KEY("model"),
+    KEY("module"),
+    KEY("namespaced_controller"),
+    KEY("operation"),
+    KEY("route"),
+    KEY("service"),
+    KEY("source_location"),
+    KEY("task"),
+    KEY("view"),
 };
 
-/* Takes everything before the first of `stops`. */
-static Text take_until(Text *rest, const char *stops)
+static Text take_front(Text *rest, size_t length)
 {
-    size_t end = 0;
-    while (end < rest->length && !strchr(stops, rest->data[end]))
-        end++;
-    Text taken = text_slice(*rest, 0, end);
-    *rest = text_from(*rest, end);
+    Text taken = text_slice(*rest, 0, length);
+    *rest = text_from(*rest, length);
     return taken;
+}
+
+/* Takes everything before the first `stop`. */
+static Text take_until(Text *rest, char stop)
+{
+    const char *found = rest->length ? memchr(rest->data, stop, rest->length) : NULL;
+    return take_front(rest, found ? (size_t)(found - rest->data) : rest->length);
 }
 
 static bool take_char(Text *rest, char character)
@@ -76,15 +83,20 @@ static void take_quoted(Text *rest, Buffer *value)
 /* A trace id comes with every statement, and is not worth decoding. */
 static void skip_quoted(Text *rest)
 {
-    size_t end = 0;
-    while (end < rest->length && rest->data[end] != '\'')
-        end += rest->data[end] == '\\' ? 2 : 1;
-    *rest = text_from(*rest, MIN(end + 1, rest->length));
+    size_t backslashes = 0;
+    do {
+        Text part = take_until(rest, '\'');
+        for (backslashes = 0; backslashes < part.length && part.data[part.length - 1 - backslashes] == '\\';)
+            backslashes++;
+    } while (take_char(rest, '\'') && backslashes % 2);
 }
 
 static Text take_key(Text *comment)
 {
-    return text_trimmed(take_until(comment, "=:,"));
+    size_t end = 0;
+    while (end < comment->length && comment->data[end] != '=' && comment->data[end] != ':' && comment->data[end] != ',')
+        end++;
+    return text_trimmed(take_front(comment, end));
 }
 
 /* With no `value`, it is only skipped. */
@@ -98,7 +110,7 @@ static void take_value(Text *comment, Buffer *value)
         take_quoted(comment, value);
     else if (is_quoted)
         skip_quoted(comment);
-    Text bare = text_trimmed(take_until(comment, ","));
+    Text bare = text_trimmed(take_until(comment, ','));
     if (!is_quoted && value)
         buffer_append_text(value, bare);
     *comment = text_from(*comment, comment->length > 0);
@@ -107,8 +119,8 @@ static void take_value(Text *comment, Buffer *value)
 static const char *find_place_key(Text key)
 {
     FOR_EACH (known, place_keys, COUNT_OF(place_keys)) {
-        if (key.length && (key.data[0] | ' ') == **known && text_is_ignoring_case(key, *known))
-            return *known;
+        if (key.length == known->length && strncasecmp(key.data, known->data, key.length) == 0)
+            return known->data;
     }
     return NULL;
 }
@@ -138,7 +150,7 @@ bool tags_find(Text comment, Text key, Buffer *value)
 
 Text tags_next_listed(Text *list)
 {
-    Text key = take_until(list, ",");
+    Text key = take_until(list, ',');
     *list = text_from(*list, list->length > 0);
     return key;
 }

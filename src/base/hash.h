@@ -16,10 +16,8 @@
 #include <utlist.h>
 
 /* Pass an earlier result as the seed to hash a sequence. */
-static inline uint64_t hash_text(uint64_t seed, Text text)
-{
-    return XXH3_64bits_withSeed(text.data, text.length, seed);
-}
+uint64_t hash_text(uint64_t seed, Text text);
+XXH128_hash_t hash_text_widely(Text text);
 
 static inline uint64_t hash_string(uint64_t seed, const char *string)
 {

@@ -43,6 +43,18 @@ static inline Text text_from(Text text, size_t start)
     return text_slice(text, start, text.length);
 }
 
+/* memmem() for a short word, without the table that it builds on each call. */
+static inline const char *text_find_word(Text text, Text word)
+{
+    while (text.length >= word.length) {
+        const char *at = memchr(text.data, word.data[0], text.length - word.length + 1);
+        if (!at || memcmp(at, word.data, word.length) == 0)
+            return at;
+        text = text_from(text, (size_t)(at - text.data) + 1);
+    }
+    return NULL;
+}
+
 /* What follows the last line end; all of it if there is none. */
 static inline Text text_last_line(Text text)
 {

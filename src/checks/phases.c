@@ -10,9 +10,14 @@ static const Check *const CHECKS[] = {
 #include "registry/rows.h"
 };
 
+/* Unrolled, the hooks become direct calls, and those that are NULL cost nothing. */
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `check` is a name being declared
+#define FOR_EACH_CHECK(check) \
+    _Pragma("GCC unroll 64") for (const Check *const *check = CHECKS; check != CHECKS + COUNT_OF(CHECKS); check++)
+
 void phases_plan(Plan *plan, const Facts *facts)
 {
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         if ((*check)->plan)
             (*check)->plan(plan, facts);
     }
@@ -25,17 +30,17 @@ static bool applies(const Check *check, const Case *subject)
 
 Need phases_judge(Case *subject)
 {
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         Need need = (*check)->judge && applies(*check, subject) ? (*check)->judge(subject) : NEED_NOTHING;
         if (need != NEED_NOTHING)
             return need;
     }
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         Need need = (*check)->publish && applies(*check, subject) ? (*check)->publish(subject) : NEED_NOTHING;
         if (need != NEED_NOTHING)
             return need;
     }
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         if ((*check)->inject && applies(*check, subject))
             (*check)->inject(subject);
     }
@@ -44,7 +49,7 @@ Need phases_judge(Case *subject)
 
 void phases_result(Engine *engine, Execution *execution, int64_t rows)
 {
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         if ((*check)->on_result)
             (*check)->on_result(engine, execution, rows);
     }
@@ -52,7 +57,7 @@ void phases_result(Engine *engine, Execution *execution, int64_t rows)
 
 void phases_undo(Engine *engine, uint64_t serial)
 {
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         if ((*check)->on_undo)
             (*check)->on_undo(engine, serial);
     }
@@ -60,7 +65,7 @@ void phases_undo(Engine *engine, uint64_t serial)
 
 void phases_end(Engine *engine, bool has_committed)
 {
-    FOR_EACH (check, CHECKS, COUNT_OF(CHECKS)) {
+    FOR_EACH_CHECK (check) {
         if ((*check)->on_end)
             (*check)->on_end(engine, has_committed);
     }

@@ -97,7 +97,7 @@ static char quoting_tag(Text text)
     if (text.length && memchr(text.data, '\0', text.length))
         return '\0';
     for (char tag[] = "$a"; tag[1] <= 'z'; tag[1]++) {
-        if (!text.length || !memmem(text.data, text.length, tag, 2))
+        if (!text_find_word(text, (Text){tag, 2}))
             return tag[1];
     }
     return '\0';

@@ -26,13 +26,26 @@ static bool read_truth(const Evaluation *evaluation, Value value, bool *is_true)
 }
 
 /* A parameter that nothing has given a type is most likely of the column's. */
-static Value as_text(const Evaluation *evaluation, Value value)
+static Value with_type(const Evaluation *evaluation, Value value)
+{
+    value.type = value.type ? value.type : evaluation->column->type;
+    return value;
+}
+
+/* In its one spelling. */
+static Value as_number(const Evaluation *evaluation, Value value)
 {
     if (!evaluation->arguments || !value_has_bytes(value))
         return (Value){0};
-    value.type = value.type ? value.type : evaluation->column->type;
-    Value number = key_canonical_number(value, evaluation->arguments->arena);
-    return value_is_known(number) ? number : value_as_text(value, evaluation->arguments->arena);
+    return key_canonical_number(with_type(evaluation, value), evaluation->arguments->arena);
+}
+
+static Value as_text(const Evaluation *evaluation, Value value)
+{
+    Value number = as_number(evaluation, value);
+    if (value_is_known(number) || !evaluation->arguments || !value_has_bytes(value))
+        return number;
+    return value_as_text(with_type(evaluation, value), evaluation->arguments->arena);
 }
 
 bool evaluate_are_equal(const Evaluation *evaluation, Value left, Value right)
@@ -54,8 +67,7 @@ static bool read_number(const Evaluation *evaluation, Value value, double *numbe
 
 bool evaluate_is_zero(const Evaluation *evaluation, Value value)
 {
-    double number = 1;
-    return read_number(evaluation, value, &number) && number == 0;
+    return text_is(as_number(evaluation, value).bytes, "0");
 }
 
 static Value sample_of(const Term *term)
@@ -162,14 +174,13 @@ static Term evaluate_sum(const Evaluation *evaluation, const Formula *formula)
     Term left = evaluate(evaluation, &formula->parts[0]), right = evaluate(evaluation, &formula->parts[1]);
     Term sum = combined(left, right);
     bool adds = formula->kind == FORMULA_ADD;
-    double amount = 0;
-    bool is_constant = read_number(evaluation, adds && value_is_known(left.value) ? left.value : right.value, &amount);
-    sum.may_lower |= !is_constant || (adds ? amount < 0 : amount > 0);
+    Value amount = as_number(evaluation, adds && value_is_known(left.value) ? left.value : right.value);
+    bool is_constant = amount.form == VALUE_TEXT;
+    sum.may_lower |= !is_constant || (!text_is(amount.bytes, "0") && adds == (amount.bytes.data[0] == '-'));
     bool is_step = left.column == evaluation->column || (adds && right.column == evaluation->column);
     if (is_constant && is_step && sum.may_lower)
-        sum.step =
-            (Value){.form = VALUE_TEXT,
-                    .bytes = text_of(arena_printf(evaluation->arguments->arena, "%.15g", adds ? amount : -amount))};
+        sum.step = value_keep(adds ? amount : value_negated(amount, evaluation->arguments->arena),
+                              evaluation->arguments->arena);
     return sum;
 }
 

@@ -24,7 +24,7 @@ Value value_keep(Value value, Arena *arena)
     return value;
 }
 
-static Value negated(Value value, Arena *arena)
+Value value_negated(Value value, Arena *arena)
 {
     Value number = key_canonical_number(value, arena);
     if (number.form != VALUE_TEXT)
@@ -64,7 +64,7 @@ static Value slot_value(const Arguments *arguments, const Operand *operand, uint
     Value value = constant_value(arguments, &arguments->statement->constants[slot->first + index * slot->stride]);
     if (operand->matches_null && value.form == VALUE_NULL)
         return UNKNOWN;
-    return operand->is_negated ? negated(value, arguments->arena) : value;
+    return operand->is_negated ? value_negated(value, arguments->arena) : value;
 }
 
 Value operand_value(const Arguments *arguments, const Operand *operand)
@@ -290,12 +290,34 @@ static Rows keep_rows(const KeyColumns *key, Grid product, Arena *arena)
     return rows;
 }
 
+/* `WHERE id = $1`, which is most statements, needs no grid. Nothing is known if it is not that simple. */
+static Rows read_single_row(const Arguments *arguments, const KeyColumns *key, const Match *match)
+{
+    const Condition *condition = match->condition;
+    if (key->count != 1 || condition->width != 1 || condition->height != 1 || match->columns[0] != key->columns[0] ||
+        condition->operands->kind != OPERAND_SLOT || !match_pins(match, 0))
+        return (Rows){0};
+    Value value = key_canonical(operand_value(arguments, condition->operands), key->columns[0], arguments->arena);
+    if (value.form != VALUE_TEXT)
+        return (Rows){0};
+    struct {
+        RowKey row;
+        Value part;
+    } *kept = arena_alloc(arguments->arena, sizeof *kept);
+    kept->part = value_keep(value, arguments->arena);
+    kept->row = (RowKey){row_id(key, &kept->part), &kept->part};
+    return (Rows){&kept->row, 1, true};
+}
+
 Rows operands_rows(const Arguments *arguments, const KeyColumns *key, const Match *matches, size_t match_count)
 {
     enum { MOST_PARTS = 32 };
     OperandScratch *scratch = arguments->scratch;
     if (!key->count || key->count > MOST_PARTS)
         return (Rows){0};
+    Rows single = match_count ? read_single_row(arguments, key, matches) : (Rows){0};
+    if (single.is_known)
+        return single;
     Grid product = {&scratch->product, key->count};
     Grid tuples = {&scratch->tuples, key->count};
     bool is_filled[MOST_PARTS] = {0};

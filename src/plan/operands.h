@@ -46,6 +46,8 @@ Rows operands_rows(const Arguments *arguments, const KeyColumns *key, const Matc
 const RowKey *rows_find(const Rows *rows, uint64_t id);
 /* The same value, borrowing nothing. */
 Value value_keep(Value value, Arena *arena);
+/* VALUE_UNKNOWN if it is no number. It may borrow from `value`. */
+Value value_negated(Value value, Arena *arena);
 uint64_t row_id(const KeyColumns *key, const Value *parts);
 /* Whether these values, once canonical, name a row by this key. */
 bool row_is_named(const KeyColumns *key, const Value *parts);

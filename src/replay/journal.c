@@ -2,6 +2,8 @@
 
 #include "wire/message.h"
 
+#include <sys/param.h>
+
 /* Enough for the usual transaction, and small enough for malloc's fastest path. */
 enum { FIRST_SIZE = 1000 };
 
@@ -9,7 +11,8 @@ static void add(Journal *journal, Buffer *buffer, Text bytes, size_t limit)
 {
     if (!journal->is_whole || !bytes.length)
         return;
-    if (journal_size(journal) + bytes.length > limit || (!buffer->data && !buffer_grow(buffer, FIRST_SIZE))) {
+    if (journal_size(journal) + bytes.length > limit ||
+        (!buffer->data && !buffer_grow(buffer, MAX(bytes.length, FIRST_SIZE)))) {
         journal_drop(journal);
         return;
     }

@@ -14,6 +14,7 @@
 #include "session/names.h"
 #include "session/retry_state.h"
 #include "session/session.h"
+#include "sql/known_texts.h"
 #include "state/pipeline.h"
 #include "wire/framer.h"
 
@@ -32,6 +33,7 @@ struct SessionHost {
     EngineHost *engines;
     SessionCounters counters;
     Script script;
+    KnownTexts known_texts;
     Buffer parameters, fields, error, sql;
     size_t journal_bytes; /* of its sessions, roughly */
 };

@@ -73,7 +73,7 @@ MUST_CHECK static inline bool expected_push(ExpectedQueue *queue, const Expected
 
 static inline void expected_pop(ExpectedQueue *queue)
 {
-    enum { KEPT_SIZE = 2048, WORTH_MOVING = 1024 };
+    enum { KEPT_SIZE = 2048, WORTH_MOVING = 8192 };
     queue->head++;
     if (expected_count(queue) && (queue->head < WORTH_MOVING || queue->head < expected_count(queue)))
         return;

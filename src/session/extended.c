@@ -102,15 +102,14 @@ bool extended_parse(Session *session, Message *message)
         return session_pause(session, PAUSE_FOR_REPLIES);
     if (!has_room && name != UNNAMED)
         return refuse_message(session, message, TOO_MANY_PREPARED);
-    const Script *script = statements_read(session, message, text);
-    if (script && session->is_cancelled)
-        return fail_message(session, message, engine_refuse_cancelled(session->engine));
-    /* Parse locks tables too, so it can wait like any statement. */
-    if (!script || !align_timeout(session, script->statements->shape->facts, 0, true))
-        return false;
-    Statement *kept = statement_keep(script->statements);
+    Statement *kept = statements_read_kept(session, message, text);
     if (!kept)
         return false;
+    /* Parse locks tables too, so it can wait like any statement. */
+    if (session->is_cancelled || !align_timeout(session, kept->shape->facts, 0, true)) {
+        statement_release(kept);
+        return session->is_cancelled && fail_message(session, message, engine_refuse_cancelled(session->engine));
+    }
     Prepared *prepared = names_add_statement(&session->names, name, kept);
     prepared_set_types(prepared, &reader);
     if (prepared_shadows_another(prepared) && name != UNNAMED)

@@ -85,6 +85,12 @@ static bool is_request(char type)
            type == 'S';
 }
 
+/* Only these make any Progress. */
+static bool has_statement(char type)
+{
+    return type == 'Q' || type == 'P' || type == 'B';
+}
+
 static void pass_terminate(Session *session, const Message *message)
 {
     if (session->pipeline->predicted.status == TRANSACTION_OPEN)
@@ -171,6 +177,7 @@ static bool may_go_on(const Session *session)
 void client_advance(Session *session)
 {
     while (!session->is_over && !session->has_terminated && !session->retry.replay && may_go_on(session)) {
+
         session->pause = PAUSE_NONE;
         if (!expected_count(&session->expected))
             engine_settle(session->engine);
@@ -181,7 +188,8 @@ void client_advance(Session *session)
         if (result != FRAME_READY)
             return;
         if (handle(session, &message)) {
-            statements_finish(session);
+            if (has_statement(message.type) || session->is_cancelled)
+                statements_finish(session);
             continue;
         }
         statements_hold(session);

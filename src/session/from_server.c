@@ -71,11 +71,13 @@ static size_t read_fields(Text body, Buffer *fields)
     WireReader reader = wire_reader(body);
     size_t count = wire_read_u16(&reader);
     buffer_clear(fields);
-    for (size_t i = 0; i < count; i++) {
-        Text field = wire_read_value(&reader);
-        if (reader.failed)
+    Text *items = count ? buffer_extend(fields, count * sizeof *items) : NULL;
+    for (size_t i = 0; items && i < count; i++) {
+        items[i] = wire_read_value(&reader);
+        if (reader.failed) {
+            fields->length = i * sizeof *items;
             break;
-        BUFFER_PUSH(fields, field);
+        }
     }
     return count;
 }
@@ -114,12 +116,15 @@ static bool handle_row(Session *session, Expected *entry, Message *message)
     return true;
 }
 
-/* The number that ends a command tag. */
+/* The number that ends a command tag, ahead of its NUL. */
 static int64_t count_in_tag(Text body)
 {
-    WireReader reader = wire_reader(body);
-    const char *last_word = strrchr(wire_read_string(&reader).data, ' ');
-    return last_word && last_word[1] >= '0' && last_word[1] <= '9' ? strtoll(last_word, NULL, 10) : ROWS_UNCOUNTED;
+    enum { MOST_DIGITS = 18 };
+    int64_t count = 0, weight = 1;
+    size_t end = body.length - (body.length > 0), at = end;
+    for (; at && end - at < MOST_DIGITS && body.data[at - 1] >= '0' && body.data[at - 1] <= '9'; at--, weight *= 10)
+        count += (body.data[at - 1] - '0') * weight;
+    return at && at < end && body.data[at - 1] == ' ' ? count : ROWS_UNCOUNTED;
 }
 
 /* The postlude has passed. In lockgate's own BEGIN, the last tag still has to wait for the COMMIT. */

@@ -94,7 +94,7 @@ static void drop_from_chain(Names *names, Prepared **oldest, uint64_t first, uin
             continue;
         DL_DELETE(*oldest, prepared);
         names->statement_bytes -= prepared->statement->text.length;
-        statement_free(prepared->statement);
+        statement_release(prepared->statement);
         free(prepared->types);
         free(prepared);
     }
@@ -129,7 +129,7 @@ static void empty_portal(Engine *engine, Portal *portal)
 {
     execution_release(engine, portal->execution);
     if (portal->prepares)
-        statement_free(portal->prepares);
+        statement_release(portal->prepares);
     *portal = (Portal){0};
 }
 

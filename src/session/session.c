@@ -47,6 +47,7 @@ SessionHost *session_host_new(SessionShared *shared, const Rules *rules, Finding
 void session_host_free(SessionHost *host)
 {
     script_free(&host->script);
+    known_texts_free(&host->known_texts);
     buffer_free(&host->parameters);
     buffer_free(&host->fields);
     buffer_free(&host->error);

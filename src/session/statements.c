@@ -63,6 +63,23 @@ const Script *statements_read(Session *session, const Message *message, Text tex
     return NULL;
 }
 
+Statement *statements_read_kept(Session *session, const Message *message, Text text)
+{
+    KnownText *slot = NULL;
+    Statement *kept = session->progress.script
+                          ? NULL
+                          : known_texts_find(&session->host->known_texts, text, engine_dialect(session->engine), &slot);
+    if (kept) {
+        publish_cache_counts(session->host);
+        return kept;
+    }
+    const Script *script = statements_read(session, message, text);
+    kept = script ? statement_keep(script->statements) : NULL;
+    if (kept && slot)
+        known_texts_keep(slot, text, kept);
+    return kept;
+}
+
 void statements_hold(Session *session)
 {
     Script *borrowed = &session->host->script;

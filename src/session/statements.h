@@ -10,6 +10,8 @@
 
 /* The statements of the message at the head, or NULL if it has to wait. `text` is a part of its body. */
 const Script *statements_read(Session *session, const Message *message, Text text);
+/* The same for a Parse: a reference to its statement. */
+Statement *statements_read_kept(Session *session, const Message *message, Text text);
 /* The message has to wait: keeps what was read beyond this call. */
 void statements_hold(Session *session);
 void statements_finish(Session *session);

@@ -10,6 +10,7 @@ static const size_t UNTERMINATED = SIZE_MAX;
 typedef unsigned char Bytes __attribute__((vector_size(16)));
 typedef signed char Matches __attribute__((vector_size(16)));
 
+/* The high bit of each. */
 static inline uint64_t bits_of(Matches matches)
 {
 #ifdef __SSE2__
@@ -17,7 +18,7 @@ static inline uint64_t bits_of(Matches matches)
 #else
     uint64_t bits = 0;
     for (unsigned lane = 0; lane < sizeof matches; lane++)
-        bits |= (uint64_t)(matches[lane] & 1) << lane;
+        bits |= (uint64_t)(matches[lane] < 0) << lane;
     return bits;
 #endif
 }
@@ -33,7 +34,36 @@ static uint64_t running_parity(uint64_t bits)
     return bits ^ bits << 32;
 }
 
-/* Names, quoted or not, are most of a statement. They are ruled out 64 bytes at a time, with no branch for each. */
+static inline Matches is_between(Bytes bytes, unsigned char first, unsigned char last)
+{
+    return (Matches)(bytes + (unsigned char)(0x80 - first)) < (signed char)(0x81 + last - first);
+}
+
+static inline Bytes bytes_at(const char *block, unsigned at)
+{
+    Bytes bytes;
+    memcpy(&bytes, block + at, sizeof bytes);
+    return bytes;
+}
+
+/* The bytes that may start a token, if they are not in a quoted name. */
+static uint64_t find_stops(const char *block, bool starts_in_word)
+{
+    uint64_t words = 0, stops = 0;
+#pragma GCC unroll 4
+    for (unsigned at = 0; at < BLOCK_SIZE; at += sizeof(Bytes)) {
+        Bytes bytes = bytes_at(block, at);
+        Matches value = is_between(bytes, '0', '9') | (bytes == '$');
+        Matches letter = is_between(bytes | 0x20, 'a', 'z') | (bytes == '_') | (Matches)bytes; /* by its high bit */
+        Matches sign = is_between(bytes, '\'', '(') | (bytes == '[') | (bytes == ';') | ((bytes | 2) == '/');
+        words |= bits_of(value | letter) << at;
+        stops |= bits_of(value | sign) << at;
+    }
+    return stops & ~(words & (words << 1 | starts_in_word));
+}
+
+/* Names, quoted or not, are most of a statement. They are ruled out 64 bytes at a time, with no branch for each. A
+ * block of a column list has only letters, commas and dots outside its quotes, and needs no closer look. */
 static void classify_block(Lexer *lexer)
 {
     const char *block = lexer->text.data + lexer->next;
@@ -42,32 +72,28 @@ static void classify_block(Lexer *lexer)
     if (left < BLOCK_SIZE)
         block = memcpy(memset(padded, 0, sizeof padded), block, left);
 
-    uint64_t quotes = 0, words = 0, stops = 0;
+    uint64_t quotes = 0, signs = 0;
 #pragma GCC unroll 4
     for (unsigned at = 0; at < BLOCK_SIZE; at += sizeof(Bytes)) {
-        Bytes bytes;
-        memcpy(&bytes, block + at, sizeof bytes);
-        Matches value = ((Bytes)(bytes - '0') <= 9) | (bytes == '$');
-        Matches letter = ((Bytes)((bytes | 0x20) - 'a') <= 25) | (bytes == '_') | ((Matches)bytes < 0);
-        Matches sign = (bytes == '\'') | (bytes == '(') | (bytes == '[') | (bytes == ';') | ((bytes | 2) == '/');
+        Bytes bytes = bytes_at(block, at);
         quotes |= bits_of(bytes == '"') << at;
-        words |= bits_of(value | letter) << at;
-        stops |= bits_of(value | sign) << at;
+        signs |= bits_of((is_between(bytes, '$', ';') & ((bytes | 2) != '.')) | (bytes == '[')) << at;
     }
     uint64_t names = running_parity(quotes) ^ (lexer->in_name ? UINT64_MAX : 0);
-    uint64_t inside_words = words & (words << 1 | lexer->in_word);
-    lexer->stops = stops & ~names & ~inside_words;
+    lexer->stops = signs & ~names ? find_stops(block, lexer->next > lexer->start &&
+                                                          lexer_is_word_byte(lexer->text.data[lexer->next - 1])) &
+                                        ~names
+                                  : 0;
     lexer->in_name = names >> (BLOCK_SIZE - 1);
-    lexer->in_word = words >> (BLOCK_SIZE - 1);
     lexer->block = lexer->next;
     lexer->next += BLOCK_SIZE;
 }
 
 static void restart_at(Lexer *lexer, size_t at)
 {
-    lexer->floor = lexer->next = at;
+    lexer->floor = lexer->start = lexer->next = at;
     lexer->stops = 0;
-    lexer->in_name = lexer->in_word = false;
+    lexer->in_name = false;
 }
 
 /* Past a token with no double quote in it, the rest of the block is still classified right. */
@@ -218,6 +244,8 @@ static Token read_string(const Lexer *lexer, size_t quote)
 static size_t digits_end(Text text, size_t at, unsigned base)
 {
     for (;;) {
+        while (base == 10 && lexer_is_digit(lexer_byte_at(text, at)))
+            at++;
         size_t digit = at + (lexer_byte_at(text, at) == '_');
         if (lexer_digit_value(lexer_byte_at(text, digit)) >= base)
             return at;

@@ -23,10 +23,11 @@ typedef struct {
 typedef struct {
     Text text;
     bool has_backslash_escapes;
-    size_t floor;          /* the end of the latest token */
-    size_t block, next;    /* where the classified block starts and ends */
-    uint64_t stops;        /* its bytes that may start a token and are still to be looked at */
-    bool in_name, in_word; /* at its end */
+    size_t floor;       /* the end of the latest token */
+    size_t start;       /* of the run of blocks: no word goes across it */
+    size_t block, next; /* where the classified block starts and ends */
+    uint64_t stops;     /* its bytes that may start a token and are still to be looked at */
+    bool in_name;       /* at its end */
 } Lexer;
 
 Token lexer_next(Lexer *lexer);

@@ -243,7 +243,10 @@ void sql_append_normalized(Buffer *out, Text text, Dialect dialect)
 void sql_append_identifier(Buffer *out, const char *name)
 {
     buffer_append_char(out, '"');
-    for (; *name; name++)
-        buffer_append(out, *name == '"' ? "\"\"" : name, *name == '"' ? 2 : 1);
+    for (const char *quote = NULL; (quote = strchr(name, '"')); name = quote + 1) {
+        buffer_append(out, name, (size_t)(quote - name));
+        buffer_append_string(out, "\"\"");
+    }
+    buffer_append_string(out, name);
     buffer_append_char(out, '"');
 }

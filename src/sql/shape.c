@@ -30,7 +30,7 @@ struct ShapeCache {
 
 ShapeKey shape_key_of(const Neutral *neutral)
 {
-    XXH128_hash_t hash = XXH3_128bits(neutral->text.data, neutral->text.length);
+    XXH128_hash_t hash = hash_text_widely(neutral->text);
     return (ShapeKey){hash.low64 + neutral->is_disguised + (neutral->is_unterminated || neutral->is_partial ? 2 : 0),
                       hash.high64};
 }
@@ -156,17 +156,24 @@ const Shape *shape_cache_find(const ShapeCache *cache, uint64_t id)
     return (const Shape *)find(cache, id);
 }
 
-Shape *shape_cache_take(ShapeCache *cache, ShapeKey key)
+bool shape_touch(Shape *shape)
 {
-    Entry *entry = find(cache, key.id);
-    if (!entry || entry->check != key.check)
-        return NULL;
+    Entry *entry = (Entry *)shape;
+    ShapeCache *cache = entry->cache;
+    if (!cache)
+        return false;
     if (entry->next) {
         DL_DELETE(cache->by_age, entry);
         DL_APPEND(cache->by_age, entry);
     }
     cache->counts.hits++;
-    return shape_retain(&entry->shape);
+    return true;
+}
+
+Shape *shape_cache_take(ShapeCache *cache, ShapeKey key)
+{
+    Entry *entry = find(cache, key.id);
+    return entry && entry->check == key.check && shape_touch(&entry->shape) ? shape_retain(&entry->shape) : NULL;
 }
 
 Shape *shape_cache_adopt(ShapeCache *cache, Shape *shape)

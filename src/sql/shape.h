@@ -19,6 +19,8 @@ ShapeKey shape_key_of(const Neutral *neutral);
 /* Parses it. Only with `is_quick` can that be too slow. */
 MUST_CHECK ScriptResult shape_new(ShapeKey key, const Neutral *neutral, bool is_quick, Shape **shape);
 
+/* Counts a hit, which keeps it in its cache. False if it is in none. */
+bool shape_touch(Shape *shape);
 /* A new reference, or NULL. */
 Shape *shape_cache_take(ShapeCache *cache, ShapeKey key);
 /* Takes over the caller's reference and gives one back: to this shape, or to its like if the cache has one. */

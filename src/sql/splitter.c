@@ -147,7 +147,7 @@ static Text trim(Text text)
 /* It starts the comment, or is one of its tags: a sentence that mentions it does not count. */
 static bool has_mark(Text comment, const char *mark)
 {
-    const char *found = memmem(comment.data, comment.length, mark, strlen(mark));
+    const char *found = text_find_word(comment, text_of(mark));
     if (!found)
         return false;
     size_t start = (size_t)(found - comment.data);

@@ -22,6 +22,7 @@ Statement *statement_keep(const Statement *statement)
     if (!kept)
         return NULL;
     *kept = *statement;
+    kept->references = 1;
     char *end = (char *)(kept + 1);
     kept->constants = append_part(&end, statement->constants, constants_size);
     kept->slots = append_part(&end, statement->slots, slots_size);
@@ -33,9 +34,15 @@ Statement *statement_keep(const Statement *statement)
     return kept;
 }
 
-void statement_free(Statement *kept)
+Statement *statement_retain(Statement *kept)
 {
-    if (!kept)
+    kept->references++;
+    return kept;
+}
+
+void statement_release(Statement *kept)
+{
+    if (!kept || --kept->references)
         return;
     shape_release(kept->shape);
     block_summary_release(kept->block);

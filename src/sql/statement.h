@@ -19,9 +19,10 @@ typedef struct Statement {
     const Constant *constants;
     const Slot *slots;
     uint32_t constant_count, slot_count;
-    bool is_allowed; /* it carries lockgate:allow, or the tag lockgate='allow' */
-    Text allowance;  /* the inside of that comment, which may give a reason */
-    Text tags;       /* the inside of its sqlcommenter (key='value',...) or marginalia (key:value,...) comment */
+    uint32_t references; /* of a kept one */
+    bool is_allowed;     /* it carries lockgate:allow, or the tag lockgate='allow' */
+    Text allowance;      /* the inside of that comment, which may give a reason */
+    Text tags;           /* the inside of its sqlcommenter (key='value',...) or marginalia (key:value,...) comment */
 } Statement;
 
 /* Calls `visit` with each word and quoted name outside comments, in lower case, until it returns true. Gives whether it
@@ -30,6 +31,7 @@ bool statement_find_word(const Statement *statement, bool looks_in_strings, bool
                          void *context);
 /* A copy that outlives its script and text, in one block; NULL if memory ran out. It holds its shape. */
 MUST_CHECK Statement *statement_keep(const Statement *statement);
-void statement_free(Statement *kept);
+Statement *statement_retain(Statement *kept);
+void statement_release(Statement *kept);
 
 #endif

@@ -27,10 +27,10 @@ static bool is_digit_at(Text text, size_t at)
 
 static bool is_plain_integer(Text text)
 {
-    size_t at = 0;
+    size_t first = text.length && text.data[0] == '-', at = first;
     while (is_digit_at(text, at))
         at++;
-    return at == text.length && at >= 1 && at <= SAFE_INTEGER_DIGITS && (text.data[0] != '0' || at == 1);
+    return at == text.length && at > first && at <= SAFE_INTEGER_DIGITS && (text.data[first] != '0' || at == 1);
 }
 
 /* 0.digits times ten to the power of `point`. */
@@ -115,6 +115,8 @@ Value key_canonical_number(Value value, Arena *arena)
 
 static Value canonical_integer(Value value, Arena *arena)
 {
+    if (value.form == VALUE_TEXT && is_plain_integer(value.bytes))
+        return text_value(value.bytes);
     Value number = key_canonical_number(value, arena);
     if (number.form != VALUE_TEXT || memchr(number.bytes.data, '.', number.bytes.length))
         return UNKNOWN;

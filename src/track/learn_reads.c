@@ -340,11 +340,10 @@ static bool is_recognised_by(const TableUse *use, const KeyColumns *key)
 
 /* Rows that were shown, but are not remembered by every key that a write may use. A plain sum shows no row's value. */
 static void note_unlisted(Engine *engine, const Execution *execution, const TableUse *use, const Tracked *seen,
-                          bool is_named)
+                          Cover cover, bool is_named)
 {
     const Target *target = use->target;
     ReadSet *read_set = &engine->read_set;
-    Cover cover = cover_of(engine, execution, target);
     uint64_t serial = cover == COVER_NONE ? execution->serial : execution->moment;
     if (!seen->is_guarded && (target->access->is_summarised || !read_set_has_rows(read_set)))
         return;
@@ -365,8 +364,9 @@ static void learn_unnamed_rows(Engine *engine, const Execution *execution, const
 {
     bool is_listed = use->listing && learn_listing(engine, execution, use, rows);
     bool is_named = !use->has_unnamed_rows || (use->rows.count && learn_held_keys(engine, execution, use));
+    Cover cover = cover_of(engine, execution, use->target);
     FOR_EACH (seen, use->target->seen, use->target->seen_count)
-        note_unlisted(engine, execution, use, seen, is_named || (is_listed && seen->is_guarded));
+        note_unlisted(engine, execution, use, seen, cover, is_named || (is_listed && seen->is_guarded));
 }
 
 /* The result had the server's spelling of each key. What is remembered under the client's is older. */

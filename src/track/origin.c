@@ -11,12 +11,12 @@ enum { TRACE_ID_START = 3, TRACE_ID_END = 35 };
 static Text find_tag(Text tags, Text key)
 {
     for (Text rest = tags; rest.length > key.length;) {
-        const char *at = memmem(rest.data, rest.length - 1, key.data, key.length);
+        const char *at = text_find_word(text_slice(rest, 0, rest.length - 1), key);
         if (!at)
             break;
         bool starts_pair = at == tags.data || at[-1] == ',' || isspace((uint8_t)at[-1]);
         rest = text_from(rest, (size_t)(at - rest.data) + key.length);
-        if (!starts_pair || (rest.data[0] != '=' && rest.data[0] != ':'))
+        if (!starts_pair || !rest.length || (rest.data[0] != '=' && rest.data[0] != ':'))
             continue;
         bool is_quoted = rest.length > 1 && rest.data[1] == '\'';
         rest = text_from(rest, 1U + is_quoted);

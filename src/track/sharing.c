@@ -77,6 +77,9 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
     bool is_plain = !target->table_lock;
     bool may_be_pooled = is_plain && (engine->pipeline.confirmed.status != TRANSACTION_OPEN || use->may_feed_pool);
     bool has_acts = shared_checks_has_kind(&engine->host->shared->checks, target->id, KIND_OF_ACTS);
+    bool verifies_outside = engine->policy->outside_transaction == OUTSIDE_VERIFY;
+    if (!execution->request && !verifies_outside && !(may_be_pooled && has_acts))
+        return;
     /* A pool's read that is not used soon was a page view. */
     uint64_t lifetime =
         (execution->request ? engine->policy->read_window : engine->policy->timeouts.turn) * UINT64_C(1000);
@@ -88,10 +91,9 @@ void sharing_add_row(Engine *engine, const Execution *execution, const TableUse 
                                  .keeps_first = execution->request && seen->is_guarded && is_plain &&
                                                 !engine_has_own_lock(engine)};
         if (target->policy.strategy == STRATEGY_MERGE && !execution->request && seen->is_guarded && is_plain &&
-            engine->policy->outside_transaction == OUTSIDE_VERIFY)
+            verifies_outside)
             note_reader(engine, sharing_key(engine, execution, row, seen));
-        if (!execution->request &&
-            !(may_be_pooled && (seen->is_guarded ? engine->policy->outside_transaction == OUTSIDE_VERIFY : has_acts)))
+        if (!execution->request && !(may_be_pooled && (seen->is_guarded ? verifies_outside : has_acts)))
             continue;
         SharedKey key = sharing_key(engine, execution, row, seen);
         if (execution->request && (target_writes(target) || sightings[i].is_own || has_uncommitted(engine, key)))

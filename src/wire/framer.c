@@ -19,13 +19,15 @@ static void hold(Framer *framer, size_t size)
     framer->input = text_from(framer->input, size);
 }
 
-/* Makes the next `size` bytes one piece, if they have come. */
-static bool gather(Framer *framer, size_t size)
+/* The same as front(), once the next `size` bytes are one piece, as far as they have come. */
+static inline Text gather(Framer *framer, size_t size)
 {
     size_t held = framer_held(framer);
-    if (held && held < size)
+    if (!held)
+        return framer->input;
+    if (held < size)
         hold(framer, MIN(size - held, framer->input.length));
-    return front(framer).length >= size;
+    return front(framer);
 }
 
 /* Gives the outlet the held buffer itself, and copies what lies around the next `size` bytes instead of them. */
@@ -59,6 +61,13 @@ static void send_held(Framer *framer, size_t size, Outlet *outlet)
     framer->start += size;
 }
 
+static inline void take_input(Framer *framer, size_t size, Outlet *outlet)
+{
+    if (size && outlet)
+        outlet_pass(outlet, text_slice(framer->input, 0, size));
+    framer->input = text_from(framer->input, size);
+}
+
 static void stream(Framer *framer, Outlet *outlet)
 {
     size_t size = MIN(framer->unsent, framer_held(framer));
@@ -69,9 +78,7 @@ static void stream(Framer *framer, Outlet *outlet)
     framer->unsent -= size;
 
     size = MIN(framer->unsent, framer->input.length);
-    if (size && outlet)
-        outlet_pass(outlet, text_slice(framer->input, 0, size));
-    framer->input = text_from(framer->input, size);
+    take_input(framer, size, outlet);
     framer->unsent -= size;
 }
 
@@ -84,29 +91,34 @@ FrameResult framer_next(Framer *framer, Outlet *outlet, Message *message)
 {
     if (framer->unsent)
         stream(framer, framer->is_dropping ? NULL : outlet);
-    if (framer->unsent || !gather(framer, WIRE_HEADER_SIZE))
+    Text next = framer->unsent ? (Text){0} : gather(framer, WIRE_HEADER_SIZE);
+    if (next.length < WIRE_HEADER_SIZE)
         return FRAME_INCOMPLETE;
-    WireReader reader = wire_reader(front(framer));
-    char type = wire_read_char(&reader);
-    uint32_t length = wire_read_u32(&reader);
+    uint32_t length = wire_u32_at(next.data + 1);
     if (length < LENGTH_SIZE || length > LARGEST_MESSAGE)
         return FRAME_MALFORMED;
-    *message = (Message){.type = type, .size = length - LENGTH_SIZE};
+    *message = (Message){.type = next.data[0], .size = length - LENGTH_SIZE};
     return FRAME_READY;
 }
 
 bool framer_collect(Framer *framer, Message *message, size_t limit)
 {
     size_t end = WIRE_HEADER_SIZE + MIN(message->size, limit);
-    if (!gather(framer, end))
+    Text next = gather(framer, end);
+    if (next.length < end)
         return false;
-    message->body = text_slice(front(framer), WIRE_HEADER_SIZE, end);
+    message->body = text_slice(next, WIRE_HEADER_SIZE, end);
     return true;
 }
 
 void framer_pass(Framer *framer, const Message *message, Outlet *outlet)
 {
-    framer->unsent = WIRE_HEADER_SIZE + message->size;
+    size_t size = WIRE_HEADER_SIZE + message->size;
+    if (!framer_held(framer) && size <= framer->input.length) {
+        take_input(framer, size, outlet);
+        return;
+    }
+    framer->unsent = size;
     framer->is_dropping = !outlet;
     stream(framer, outlet);
 }

@@ -1,21 +1,5 @@
 #include "wire/message.h"
 
-#include <endian.h>
-
-Text wire_read_string(WireReader *reader)
-{
-    const char *end = reader->rest.length ? memchr(reader->rest.data, '\0', reader->rest.length) : NULL;
-    Text string = wire_read_bytes(reader, end ? (size_t)(end - reader->rest.data) + 1 : SIZE_MAX);
-    string.length -= string.length != 0;
-    return string;
-}
-
-Text wire_read_value(WireReader *reader)
-{
-    uint32_t size = wire_read_u32(reader);
-    return size == UINT32_MAX ? (Text){0} : wire_read_bytes(reader, size);
-}
-
 size_t wire_begin(Buffer *out, char type)
 {
     if (type)

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 
+#include <endian.h>
 #include <stdint.h>
 
 /* The type byte and the length word. */
@@ -51,15 +52,36 @@ static inline uint16_t wire_read_u16(WireReader *reader)
     return (uint16_t)wire_read_unsigned(reader, 2);
 }
 
+static inline uint32_t wire_u32_at(const char *bytes)
+{
+    uint32_t big_endian = 0;
+    memcpy(&big_endian, bytes, sizeof big_endian);
+    return be32toh(big_endian);
+}
+
 static inline uint32_t wire_read_u32(WireReader *reader)
 {
-    return (uint32_t)wire_read_unsigned(reader, 4);
+    Text bytes = wire_read_bytes(reader, sizeof(uint32_t));
+    return bytes.length ? wire_u32_at(bytes.data) : 0;
 }
 
 /* A string without its NUL. The NUL follows it, so `.data` is always a C string. */
-Text wire_read_string(WireReader *reader);
+static inline Text wire_read_string(WireReader *reader)
+{
+    Text rest = reader->rest;
+    bool is_empty = !rest.length || !rest.data[0];
+    const char *end = is_empty ? rest.data : memchr(rest.data, '\0', rest.length);
+    Text string = wire_read_bytes(reader, end ? (size_t)(end - rest.data) + 1 : SIZE_MAX);
+    string.length -= string.length != 0;
+    return string;
+}
+
 /* A value behind its length word, as in Bind and DataRow. SQL NULL has `.data` NULL. */
-Text wire_read_value(WireReader *reader);
+static inline Text wire_read_value(WireReader *reader)
+{
+    uint32_t size = wire_read_u32(reader);
+    return size == UINT32_MAX ? (Text){0} : wire_read_bytes(reader, size);
+}
 
 /* From a list of format codes: none (all text), one for all, or one for each value. */
 static inline bool wire_format_is_binary(Text formats, size_t index)

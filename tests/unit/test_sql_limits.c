@@ -101,7 +101,7 @@ static void the_least_recently_used_shapes_go_first(void **state)
     assert_string_equal(kept(old->tags), "a:b");
     assert_int_equal(old->text.data[old->constants[old->slots[0].first].offset], '7');
     assert_int_equal(releases, 0);
-    statement_free(old);
+    statement_release(old);
     assert_int_equal(releases, 1);
 }
 
