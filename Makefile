@@ -12,6 +12,8 @@ PACKAGES := libuv libpq openssl yaml-0.1 jansson libxxhash libidn libmicrohttpd 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wformat=2 $(if $(WERROR),-Werror)
 
 ifeq ($(SANITIZE),)
+# With a compiler or flags of your own, there is no training run. docs/development.md says what it is for.
+IS_TRAINED := $(and $(filter default,$(origin CC)),$(filter undefined,$(origin CFLAGS)))
 CFLAGS ?= -O2 -g -flto=auto -fno-plt
 VARIANT_FLAGS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fstack-protector-strong -fstack-clash-protection \
 	$(if $(filter x86_64,$(shell uname -m)),-fcf-protection)
@@ -56,7 +58,34 @@ $(BUILD)/%.a:
 $(BUILD)/%.o: %.c | $(BUILD)/packages-found
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
-	@$(COMPILE) -MMD -MP -c -o $@ $<
+	@$(COMPILE) $(PROFILE) -MMD -MP -c -o $@ $<
+
+ifneq ($(IS_TRAINED),)
+CC := gcc
+# The repeated string instructions that gcc would use for a small struct take longer to start than memset() to finish.
+VARIANT_FLAGS += $(if $(filter x86_64,$(shell uname -m)),-mstringop-strategy=libcall)
+# All that the training run does at all is compiled for speed.
+VARIANT_FLAGS += --param=hot-bb-count-ws-permille=1000
+TRAINED := $(wildcard $(patsubst %,src/%/*.c,base wire sql catalog config audit state turns plan track inject checks \
+	engine replay session))
+TRAINER := tests/training/train.c tests/unit/mock_server.c tests/unit/session_kit.c
+# Both compilations of a file have to agree on where its counts are.
+COUNTS = -dumpbase $(BUILD)/counts/$(basename $<)
+
+$(BUILD)/counting/%.o: %.c | $(BUILD)/packages-found
+	@mkdir -p $(@D)
+	@echo "  CC  $< (to count)"
+	@$(COMPILE) -w -g0 -fno-lto -fprofile-generate $(COUNTS) -MMD -MP -c -o $@ $<
+
+$(BUILD)/trained: $(call objects_of,$(addprefix counting/,$(TRAINED)) $(TRAINER))
+	@echo "TRAIN"
+	@$(LINK) -fprofile-generate -o $(BUILD)/counting/train $^ $(LIBRARIES)
+	@rm -rf $(BUILD)/counts && $(BUILD)/counting/train && touch $@
+
+$(call objects_of,$(TRAINED)): $(BUILD)/trained
+$(call objects_of,$(TRAINED)): private PROFILE = -fprofile-use -fprofile-partial-training -Wno-missing-profile $(COUNTS)
+-include $(patsubst %.c,$(BUILD)/counting/%.d,$(TRAINED))
+endif
 
 $(BUILD)/packages-found: scripts/packages.txt
 	@CC='$(CC)' CPPFLAGS='$(CPPFLAGS)' scripts/packages check build
@@ -138,7 +167,8 @@ run-demo: $(BUILD)/lockgate
 	@scripts/demo
 
 run-bench: $(BUILD)/lockgate $(BUILD)/tests/bench/count_handovers.so
-	@python3 -B tests/bench $(ONLY) $(addprefix --seconds=,$(BENCH_SECONDS)) $(addprefix --rounds=,$(BENCH_ROUNDS))
+	@python3 -B tests/bench $(ONLY) $(addprefix --seconds=,$(BENCH_SECONDS)) $(addprefix --rounds=,$(BENCH_ROUNDS)) \
+		$(addprefix --protocol=,$(BENCH_PROTOCOL))
 
 $(BUILD)/%.so: %.c
 	@mkdir -p $(@D)

@@ -189,9 +189,16 @@ static void answer_query(MockServer *mock, Text text)
     put_ready(mock);
 }
 
-static const char **find(const char **table, WireReader *reader)
+/* Once there are too many names, the new ones share the last place. */
+static const char **find(MockServer *mock, const char **table, WireReader *reader)
 {
-    return &table[(uint8_t)wire_read_string(reader).data[0] % MOCK_NAMES];
+    Text name = wire_read_string(reader);
+    size_t place = name.length > 0;
+    while (place && place < MOCK_NAMES - 1 && mock->names[place] && !text_is(name, mock->names[place]))
+        place++;
+    if (!mock->names[place])
+        mock->names[place] = arena_text(&mock->arena, name);
+    return &table[place];
 }
 
 static bool is_usable(MockServer *mock, const char *sql)
@@ -201,7 +208,7 @@ static bool is_usable(MockServer *mock, const char *sql)
 
 static void answer_parse(MockServer *mock, WireReader *reader)
 {
-    const char **statement = find(mock->statements, reader);
+    const char **statement = find(mock, mock->statements, reader);
     const char *sql = arena_text(&mock->arena, wire_read_string(reader));
     if (*statement && statement != mock->statements) {
         fail(mock, "42P05", "duplicate");
@@ -213,8 +220,8 @@ static void answer_parse(MockServer *mock, WireReader *reader)
 
 static void answer_bind(MockServer *mock, WireReader *reader)
 {
-    const char **portal = find(mock->portals, reader);
-    const char *sql = *find(mock->statements, reader);
+    const char **portal = find(mock, mock->portals, reader);
+    const char *sql = *find(mock, mock->statements, reader);
     wire_read_bytes(reader, (size_t)wire_read_u16(reader) * 2 + 2);
     Text parameter = wire_read_value(reader);
     mock->parameter = (Text){arena_text(&mock->arena, parameter), parameter.length};
@@ -227,7 +234,7 @@ static void answer_bind(MockServer *mock, WireReader *reader)
 static void answer_describe_or_close(MockServer *mock, char type, WireReader *reader)
 {
     bool is_portal = wire_read_char(reader) == 'P';
-    const char **sql = find(is_portal ? mock->portals : mock->statements, reader);
+    const char **sql = find(mock, is_portal ? mock->portals : mock->statements, reader);
     if (type == 'C') {
         *sql = NULL;
         put_plain(mock, '3');
@@ -256,7 +263,7 @@ static void answer(MockServer *mock, char type, WireReader *reader)
     } else if (type == 'D' || type == 'C') {
         answer_describe_or_close(mock, type, reader);
     } else if (type == 'E') {
-        const char *sql = *find(mock->portals, reader);
+        const char *sql = *find(mock, mock->portals, reader);
         if (sql)
             execute(mock, sql, false);
         else
@@ -270,7 +277,7 @@ static void send_answers(MockServer *mock, size_t step)
     buffer_clear(&mock->out);
 }
 
-bool mock_answer(MockServer *mock, size_t step)
+static bool answer_next(MockServer *mock)
 {
     WireReader reader = wire_reader(text_from(buffer_text(&mock->rig->to_server), mock->read));
     char type = wire_read_char(&reader);
@@ -279,8 +286,23 @@ bool mock_answer(MockServer *mock, size_t step)
         return false;
     mock->read += WIRE_HEADER_SIZE + body.rest.length;
     answer(mock, type, &body);
-    send_answers(mock, step);
     return true;
+}
+
+bool mock_answer(MockServer *mock, size_t step)
+{
+    bool has_answered = answer_next(mock);
+    send_answers(mock, step);
+    return has_answered;
+}
+
+bool mock_answer_at_once(MockServer *mock)
+{
+    size_t read = mock->read;
+    while (answer_next(mock))
+        continue;
+    send_answers(mock, SIZE_MAX);
+    return mock->read != read;
 }
 
 void mock_answer_all(MockServer *mock, size_t step)

@@ -30,10 +30,15 @@ const Rules *rig_rules(const char *yaml)
 
 Rig rig_open(const Rules *rules)
 {
-    static const char STARTUP[] = "user\0postgres\0";
     static FindingSink sink = {is_repeat, record, is_failing};
+    return rig_open_with_sink(rules, &sink);
+}
+
+Rig rig_open_with_sink(const Rules *rules, FindingSink *sink)
+{
+    static const char STARTUP[] = "user\0postgres\0";
     Rig rig = {.shared = session_shared_new(&(SessionOptions){0}), .io.now = 1};
-    rig.host = session_host_new(rig.shared, rules, &sink);
+    rig.host = session_host_new(rig.shared, rules, sink);
     rig.session =
         session_new(rig.host, &(SessionStart){{STARTUP, sizeof STARTUP}, "127.0.0.1", "127.0.0.1:1", .wake = NULL});
     return rig;

@@ -15,6 +15,7 @@ typedef struct {
 /* The caller releases the result. */
 const Rules *rig_rules(const char *yaml);
 Rig rig_open(const Rules *rules);
+Rig rig_open_with_sink(const Rules *rules, FindingSink *sink);
 void rig_close(Rig *rig);
 /* Each piece of at most `step` bytes is in a block of its own, which is gone afterwards. Jobs run at once. */
 void rig_from_client(Rig *rig, Text input, size_t step);
