@@ -3,6 +3,7 @@
 #include "base/utf8.h"
 #include "config/rules_clients.h"
 #include "guess/naming.h"
+#include "report/number.h"
 #include "report/shorten.h"
 
 #include <ctype.h>
@@ -131,8 +132,12 @@ static void propose_for_blind(Proposal *proposal, const SeenWrite *write)
     const CodePath *path = write->path;
     unsigned reads = reads_of_statement(proposal, path);
     bool may_be_pooled = reads & (1U << READ_EARLIER | 1U << READ_POOLED);
-    if (may_be_pooled && summary_has_cleared(proposal->summary, path))
+    if (may_be_pooled && summary_has_cleared(proposal->summary, path)) {
+        proposal_note_risk(proposal, path, "LG001",
+                           "it has passed on other connections' reads, and fails where no read comes just before. Tag "
+                           "a deliberate overwrite lockgate='allow'");
         return;
+    }
     if (strlen(path->fingerprint) != FINGERPRINT_DIGITS ||
         strspn(path->fingerprint, "0123456789abcdef") != FINGERPRINT_DIGITS)
         proposal_note_refused(proposal, path, "LG001", "it came with no read");
@@ -179,13 +184,13 @@ static void note_races(Proposal *proposal, const CodePath *path)
     for (const PathOutcome *outcome = path->outcomes; outcome; outcome = outcome->next)
         lost += strcmp(outcome->sqlstate, "40001") == 0 ? outcome->count : 0;
     if (lost && !is_exempt(proposal, path))
-        proposal_note_race(proposal, path, lost);
+        proposal_note_risk(proposal, path, "40001",
+                           arena_printf(&proposal->draft->arena, "races lost: %s. Turns prevent most; retry the rest",
+                                        number_text(lost).text));
 }
 
 void propose_exceptions(Proposal *proposal)
 {
-    FOR_EACH (write, proposal->writes, proposal->write_count)
-        note_races(proposal, write->path);
     FOR_EACH (write, proposal->writes, proposal->write_count)
         if (meets_guard(proposal, write) && !is_exempt(proposal, write->path))
             propose_for_write(proposal, write);
@@ -193,4 +198,6 @@ void propose_exceptions(Proposal *proposal)
         if (!path_is_write(path) && path_refusal(path) && !is_exempt(proposal, path))
             proposal_note_refused(proposal, path, path_refusal(path),
                                   *path->detail ? path->detail : rule_name(path->rule));
+    FOR_EACH (write, proposal->writes, proposal->write_count)
+        note_races(proposal, write->path);
 }

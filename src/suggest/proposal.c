@@ -51,7 +51,7 @@ Proposal proposal_new(const Summary *summary, RulesDraft *draft)
 void proposal_free(Proposal *proposal)
 {
     buffer_free(&proposal->refused);
-    buffer_free(&proposal->races);
+    buffer_free(&proposal->risks);
     buffer_free(&proposal->doubts);
     buffer_free(&proposal->constraints);
     buffer_free(&proposal->misfits);
@@ -126,8 +126,7 @@ void proposal_note_refused(Proposal *proposal, const CodePath *path, const char 
     note_path(&proposal->draft->arena, &proposal->refused, path, sqlstate, why);
 }
 
-void proposal_note_race(Proposal *proposal, const CodePath *path, uint64_t count)
+void proposal_note_risk(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why)
 {
-    Arena *arena = &proposal->draft->arena;
-    note_path(arena, &proposal->races, path, "40001", arena_printf(arena, "races lost: %s", number_text(count).text));
+    note_path(&proposal->draft->arena, &proposal->risks, path, sqlstate, why);
 }

@@ -27,7 +27,7 @@ typedef struct {
     size_t write_count;
     bool has_new_guards;
     bool has_raced_amounts;                              /* one was overwritten after it had changed */
-    Buffer refused, races, doubts, constraints, misfits; /* comment lines */
+    Buffer refused, risks, doubts, constraints, misfits; /* comment lines */
 } Proposal;
 
 Proposal proposal_new(const Summary *summary, RulesDraft *draft);
@@ -45,7 +45,7 @@ void proposal_comment(Buffer *out, const char *before, const char *text);
 void proposal_add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark);
 /* Lists a code path at the top of the output. */
 void proposal_note_refused(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why);
-/* Lists one below those, which is refused only when it loses a race, and has lost so many. */
-void proposal_note_race(Proposal *proposal, const CodePath *path, uint64_t count);
+/* Lists one below those, which is refused only now and then. */
+void proposal_note_risk(Proposal *proposal, const CodePath *path, const char *sqlstate, const char *why);
 
 #endif

@@ -21,8 +21,7 @@ static void put_opening(const Proposal *proposal, Buffer *out)
     put_section(out, "# Would still be refused. Change these first:\n", &proposal->refused);
     if (!proposal->refused.length)
         buffer_append_string(out, "# Nothing in the log would be refused, unless it loses a race.\n");
-    put_section(out, "# These have lost races. Turns prevent most; the application has to retry the rest:\n",
-                &proposal->races);
+    put_section(out, "# May be refused now and then:\n", &proposal->risks);
     if (proposal->has_new_guards)
         buffer_append_string(out, "# The log may lack writes that the new guards refuse. To see those, run these rules "
                                   "for a while\n# in observe mode (`suggest --observe`), and suggest again.\n");

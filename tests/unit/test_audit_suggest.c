@@ -56,7 +56,8 @@ static void a_guard_needs_evidence_and_is_never_on_a_clock(void **state)
     }
     kit_close(&kit);
     const char *yaml = audit_ok("suggest %s", kit.path);
-    assert_contains(yaml, "retry the rest:\n#   40001 s.t: races lost: 1\n#     UPDATE t SET likes = $1");
+    assert_contains(yaml, "now and then:\n#   40001 s.t: races lost: 1. Turns prevent most; retry the rest\n#     "
+                          "UPDATE t SET likes = $1");
     assert_lacks(yaml, "num_stars");
     assert_contains(yaml, "guard: [stock, likes]  # stock: read, then overwritten; likes: changed between");
     assert_contains(yaml, "guard: [items]");
@@ -230,6 +231,7 @@ static void a_pool_is_allowed_only_what_verify_still_refuses(void **state)
     yaml = audit_ok("suggest --rules %s %s", rules,
                     scratch_file("log", formatted("%s%s", first, formatted(record, 3, "\"read\":\"none\""))));
     assert_contains(yaml, "# Nothing in the log would be refused");
+    assert_contains(yaml, "now and then:\n#   LG001 s.t: it has passed on other connections' reads");
     assert_lacks(yaml, "allow:");
     yaml = audit_ok("suggest --rules %s %s", rules,
                     scratch_file("log", formatted("%s%s", first, formatted(record, 3, refused))));
