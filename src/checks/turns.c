@@ -217,6 +217,9 @@ static void remember_key(Engine *engine, const Execution *execution, const Table
                        .is_in_transaction = execution->is_in_block,
                        .is_brief = rows <= 1 || target->access->is_summarised,
                        .is_by_unique_key = key->key->is_unique};
+    /* The newest rows of a table are a page, unless there is one. */
+    if (!check.is_brief && !key->key->columns.count && !key->key->is_serialized)
+        return;
     shared_checks_note_kind(shared, target->id, key->key->columns.kind);
     FOR_EACH (value, key->values.items, key->values.count) {
         check.key = check.turn_key = engine_turn_key(engine, value->id);

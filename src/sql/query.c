@@ -239,17 +239,18 @@ static bool states_limit(const Node *expression)
     return expression && !node_has(node_get(expression, "A_Const"), "isnull");
 }
 
-static void read_order(Analysis *analysis, Level *level, const Node *sort_by)
+static void read_order(Analysis *analysis, Level *level, const Node *sort_by, bool locks)
 {
     Node *key = node_get(sort_by, "node");
     const ColumnReference *column = NULL;
-    if (node_has(key, "ColumnRef"))
+    if (locks && node_has(key, "ColumnRef"))
         column = narrowing_own_column(analysis, level, expression_read(analysis, level, key));
     FOR_EACH_IN (ScopeRelation, relation, level->relations) {
         if (!relation->target)
             continue;
         Access *access = &relation->target->access;
-        access->order = column && column->relation == relation ? analysis_keep_name(analysis, column->name) : "";
+        if (locks)
+            access->order = column && column->relation == relation ? analysis_keep_name(analysis, column->name) : "";
         access->is_descending = node_is(sort_by, "sortby_dir", "SORTBY_DESC");
     }
 }
@@ -272,8 +273,9 @@ static void read_select(Analysis *analysis, Level *level, const Node *select)
         if (node_has(select, *clause))
             expression_read(analysis, level, node_get(select, *clause));
     analysis->uncertainty--;
-    if (node_has(select, "sortClause") && node_has(select, "lockingClause"))
-        read_order(analysis, level, node_inside(json_array_get(node_get(select, "sortClause"), 0)));
+    if (node_has(select, "sortClause"))
+        read_order(analysis, level, node_inside(json_array_get(node_get(select, "sortClause"), 0)),
+                   node_has(select, "lockingClause"));
     FOR_EACH_NODE (clause, node_get(select, "lockingClause"))
         read_locking_clause(analysis, level, node_inside(clause));
     narrowing_solve(analysis, level);
