@@ -63,7 +63,10 @@ static bool follows(Act *act, const PastCheck *check)
     const Access *access = act->use->target->access;
     bool is_recent =
         check->is_in_transaction || engine->now < check->time + engine->policy->read_window * UINT64_C(1000);
-    return is_recent && is_act(act) &&
+    /* A page that showed no attachments says nothing of the clean-up that deletes them. */
+    bool is_unrelated =
+        access->deletes && !access->inserts && !access->updates && check->is_empty && !check->is_in_transaction;
+    return is_recent && !is_unrelated && is_act(act) &&
            (access->updates ? check->columns & act->columns : !access->inserts || check->is_brief);
 }
 

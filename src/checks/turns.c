@@ -215,6 +215,7 @@ static void remember_key(Engine *engine, const Execution *execution, const Table
                        .time = engine->now,
                        .session = (uint32_t)engine->session,
                        .is_in_transaction = execution->is_in_block,
+                       .is_empty = rows == 0,
                        .is_brief = rows <= 1 || target->access->is_summarised,
                        .is_by_unique_key = key->key->is_unique};
     /* The newest rows of a table are a page, unless there is one. */

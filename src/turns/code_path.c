@@ -2,15 +2,17 @@
 
 #include <sys/param.h>
 
-/* The waste of a path grows by the length of the queue behind each idle turn, and an act pays some of it off. So a page
- * with a long queue lets go at once, a check with a long queue stays if one turn in nine leads to an act, and one with
- * a short queue stays even if it nearly always says no. Outside a transaction an idle turn lasts as long as the path's
- * patience, and that time is waste too: a request that reads one row in a loop would wait it out at each read. */
+/* The waste of a path grows by the length of the queue behind each idle turn, and an act that kept others waiting pays
+ * some of it off. So a page with a long queue lets go at once, a check with a long queue stays if one turn in nine
+ * leads to an act, and one with a short queue stays even if it nearly always says no. Outside a transaction an idle
+ * turn lasts as long as the path's patience, and that time is waste too: a request that reads one row in a loop would
+ * wait it out at each read. */
 enum { LONGEST_COUNTED_QUEUE = 8, WORTH_OF_AN_ACT = 64, MOST_WASTE = 256, MOST_WASTE_BEFORE_ANY_ACT = 16 };
 
 enum {
     GAP_UNIT = 128,
-    MICROSECONDS_PER_WASTE = 8000,
+    MICROSECONDS_PER_WASTE = 5000,
+    WASTE_AFTER_LETTING_GO = 192, /* so that each false alarm does not cost the whole of it again */
     GAPS_OF_PATIENCE = 3,
     SHORTEST_PATIENCE = 15000,
     FEWEST_KEPT = 3,
@@ -45,6 +47,11 @@ bool code_path_keeps_connection(PathStats path)
     return path.kept_acts == FEWEST_KEPT && !path.is_pooled;
 }
 
+static void pay_off(PathStats *path)
+{
+    path->waste = (path->waste > WORTH_OF_AN_ACT ? path->waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;
+}
+
 static void count_timely_act(PathStats *path, const ActReport *act)
 {
     /* It follows a longer gap quickly, and a shorter one slowly. */
@@ -52,7 +59,8 @@ static void count_timely_act(PathStats *path, const ActReport *act)
     path->gap = (uint16_t)(gap > usual ? (gap + usual) / 2 : (gap + 15 * usual) / 16);
     path->has_let_go &= path->has_acts && !act->has_raced;
     path->has_acts = true;
-    path->waste = (path->waste > WORTH_OF_AN_ACT ? path->waste - WORTH_OF_AN_ACT : 0) & UINT8_MAX;
+    if (act->has_raced)
+        pay_off(path);
 }
 
 void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
@@ -63,6 +71,15 @@ void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act)
     path.is_pooled |= act->is_elsewhere;
     if (!act->is_late)
         count_timely_act(&path, act);
+    shape_stats_set_path(stats, id, path);
+}
+
+void code_path_count_useful_turn(ShapeStats *stats, uint64_t id)
+{
+    PathStats path = shape_stats_path(stats, id);
+    if (!path.waste)
+        return;
+    pay_off(&path);
     shape_stats_set_path(stats, id, path);
 }
 
@@ -83,7 +100,9 @@ bool code_path_count_idle_turn(ShapeStats *stats, uint64_t id, size_t waiters, u
         waste += (idle_for - SHORTEST_PATIENCE) / MICROSECONDS_PER_WASTE;
     path.has_let_go = waste >= (path.has_acts ? MOST_WASTE : MOST_WASTE_BEFORE_ANY_ACT);
     path.has_let_go |= !path.has_acts && ++path.gap >= MOST_TURNS_BEFORE_ANY_ACT;
-    path.waste = path.has_let_go ? 0 : (uint8_t)waste;
+    if (path.has_let_go)
+        waste = path.has_acts ? WASTE_AFTER_LETTING_GO : 0;
+    path.waste = (uint8_t)waste;
     shape_stats_set_path(stats, id, path);
     return path.has_let_go;
 }

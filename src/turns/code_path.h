@@ -27,6 +27,8 @@ bool code_path_only_reads(PathStats path);
 bool code_path_keeps_connection(PathStats path);
 
 void code_path_count_act(ShapeStats *stats, uint64_t id, const ActReport *act);
+/* A turn led to an act while others wanted it. */
+void code_path_count_useful_turn(ShapeStats *stats, uint64_t id);
 /* An act ended a turn of its own connection that others were waiting for. */
 void code_path_count_kept(ShapeStats *stats, uint64_t id);
 /* A turn led to no act, while this many waited. `idle_for` is the patience that ran out, or 0. True if the path lets

@@ -23,6 +23,7 @@ typedef struct {
     uint32_t session;
     bool is_in_transaction : 1;
     bool has_outlived : 1; /* it was, and that transaction has ended without a write */
+    bool is_empty : 1;     /* it gave no row */
     bool is_brief;         /* it gave one row or none */
     bool is_used;
     bool is_by_unique_key;

@@ -163,6 +163,8 @@ static void end_turn(TurnTable *table, Turn *turn)
 {
     if (!turn->has_act)
         count_idle_turn(table, turn, turn->taker ? 0 : turn->check.patience);
+    else if (turn->waiters)
+        code_path_count_useful_turn(table->stats, turn->check.path);
     unlink_turn(table, turn);
     TurnTaker *next = turn->waiters;
     if (!next) {
@@ -318,6 +320,7 @@ static void claim(TurnTable *table, Turn *turn, TurnTaker *taker, const TurnRequ
     turn->has_act = true;
     if (!turn->taker && turn->passengers) {
         turn->passengers--;
+        code_path_count_useful_turn(table->stats, turn->check.path);
         return;
     }
     if (!turn->taker && turn->waiters && turn->session == taker->session)

@@ -31,8 +31,10 @@ static void a_loop_of_reads_waits_a_few_seconds_at_most_whatever_the_gap(void **
     for (uint64_t gap = 0; gap < LIMIT; gap += UINT64_C(10) * MILLISECOND) {
         start_with((ActReport){.gap = gap});
         uint64_t patience = code_path_patience(shape_stats_path(&stats, PATH), LIMIT), waited = patience;
-        while (!code_path_count_idle_turn(&stats, PATH, 1, patience))
+        while (!code_path_count_idle_turn(&stats, PATH, 1, patience) && waited < UINT64_C(9) * LIMIT) {
+            code_path_count_act(&stats, PATH, &(ActReport){.gap = gap}); /* that nobody waits for */
             waited += patience;
+        }
         assert_in_range(waited, LIMIT, 4 * LIMIT);
         code_path_count_act(&stats, PATH, &(ActReport){.gap = gap, .has_raced = true});
         assert_true(takes_turns());
@@ -44,7 +46,7 @@ static void a_quick_check_that_mostly_says_no_keeps_its_turns(void **state)
     start_with((ActReport){.gap = MILLISECOND});
     for (int turn = 1; turn < 1000; turn++) {
         if (turn % 9 == 0)
-            code_path_count_act(&stats, PATH, &(ActReport){.gap = MILLISECOND});
+            code_path_count_useful_turn(&stats, PATH);
         else
             assert_false(
                 code_path_count_idle_turn(&stats, PATH, 20, code_path_patience(shape_stats_path(&stats, PATH), LIMIT)));
