@@ -88,7 +88,7 @@ static bool keep(Channel *channel, Buffer *waiting, Text text)
 }
 
 /* How many bytes the socket took. */
-static size_t write_socket(Channel *channel, Text first, Text second)
+static AROUND_SYSTEM_CALL size_t write_socket(Channel *channel, Text first, Text second)
 {
     struct iovec parts[] = {{(void *)first.data, first.length}, {(void *)second.data, second.length}};
     ssize_t size = second.length
@@ -126,7 +126,7 @@ static size_t write_tls(Channel *channel, Text text)
     return size;
 }
 
-static size_t write_now(Channel *channel, Text first, Text second)
+static AROUND_SYSTEM_CALL size_t write_now(Channel *channel, Text first, Text second)
 {
     if (!channel->tls)
         return write_socket(channel, first, second);
@@ -305,7 +305,7 @@ static void report_input_end(Channel *channel)
         channel->events->on_input_end(channel->owner);
 }
 
-static void deliver(Channel *channel, char *input, size_t length)
+static AROUND_SYSTEM_CALL void deliver(Channel *channel, char *input, size_t length)
 {
     bool is_secret = channel->is_secret;
     channel->events->on_input(channel->owner, (Text){input, length});
@@ -352,7 +352,7 @@ static void decrypt(Channel *channel, Text records)
 }
 
 /* False if there was nothing to read. */
-static bool receive(Channel *channel)
+static AROUND_SYSTEM_CALL bool receive(Channel *channel)
 {
     ChannelHost *host = channel->host;
     bool is_scarce = atomic_load_explicit(&host->budget->used, memory_order_relaxed) >= host->budget->limit;

@@ -20,6 +20,10 @@ typedef struct {
     size_t limit;
 } BacklogBudget;
 
+/* The kernel clears the processor's record of return addresses, so each function that is open across a system call
+ * costs a misprediction. */
+#define AROUND_SYSTEM_CALL inline __attribute__((always_inline))
+
 enum { CHANNEL_READ_SIZE = 256 << 10 };
 
 /* What the channels of one thread share. */

@@ -25,7 +25,7 @@ static SessionIo *begin_io(const Connection *connection)
     return io;
 }
 
-static bool send_outlet(Channel *channel, Outlet *outlet)
+static AROUND_SYSTEM_CALL bool send_outlet(Channel *channel, Outlet *outlet)
 {
     if (!outlet_length(outlet))
         return true;
@@ -63,7 +63,7 @@ static void cut_off(Connection *connection, const Refusal *refusal)
 }
 
 /* Sends what the session has put out. False if the connection is closed now. */
-static bool deliver(Connection *connection, SessionStatus *status)
+static AROUND_SYSTEM_CALL bool deliver(Connection *connection, SessionStatus *status)
 {
     SessionIo *io = &connection->worker->io;
     if (alloc_was_starved() || io->to_client.made.failed || io->to_server.made.failed) {

@@ -188,4 +188,4 @@ static void follow_acts(Case *subject)
         atomic_store_explicit(&engine->turns.taker.in_server_since, engine->now, memory_order_relaxed);
 }
 
-const Check acts_check = {.cases = CASE_OF_TABLES | CASE_OF_NO_TABLE, .inject = follow_acts};
+const Check acts_check = {.cases = CASE_OF_CHANGE | CASE_OF_NO_TABLE, .inject = follow_acts};

@@ -25,4 +25,4 @@ static Need judge_append_only(Case *subject)
     return NEED_NOTHING;
 }
 
-const Check append_only_check = {.judge = judge_append_only};
+const Check append_only_check = {.cases = CASE_OF_CHANGE, .judge = judge_append_only};

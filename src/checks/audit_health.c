@@ -23,4 +23,4 @@ static Need judge_audit_health(Case *subject)
     return NEED_NOTHING;
 }
 
-const Check audit_health_check = {.judge = judge_audit_health};
+const Check audit_health_check = {.cases = CASE_OF_CHANGE, .judge = judge_audit_health};

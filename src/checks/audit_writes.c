@@ -141,5 +141,8 @@ static void drop_writes(Engine *engine, uint64_t serial)
     held_findings_drop_from(&engine->transaction.writes, serial);
 }
 
-const Check audit_writes_check = {
-    .judge = find_rows, .on_result = hold_writes, .on_undo = drop_writes, .on_end = record_writes};
+const Check audit_writes_check = {.cases = CASE_OF_CHANGE,
+                                  .judge = find_rows,
+                                  .on_result = hold_writes,
+                                  .on_undo = drop_writes,
+                                  .on_end = record_writes};

@@ -18,7 +18,8 @@ typedef struct {
     /* The second phase: all publish, and then all inject. One that needs something has published nothing. */
     Need (*publish)(Case *subject);
     void (*inject)(Case *subject);
-    /* A statement with a plan has succeeded. `rows` is the number in its command tag, or ROWS_UNCOUNTED. */
+    /* A statement with a plan has succeeded. `rows` is the number in its command tag, or ROWS_UNCOUNTED. A check
+     * without CASE_OF_READ does not hear of plain reads. */
     void (*on_result)(Engine *engine, Execution *execution, int64_t rows);
     /* What this statement and all later ones did is undone. With 0, it is the whole transaction, or the client has
      * gone. */

@@ -325,5 +325,6 @@ static Need publish_locks(Case *subject)
     return NEED_NOTHING;
 }
 
-const Check lock_order_check = {
-    .cases = CASE_OF_TABLES | CASE_OF_NO_TABLE, .judge = judge_lock_order, .publish = publish_locks};
+const Check lock_order_check = {.cases = CASE_OF_READ_IN_BLOCK | CASE_OF_CHANGE | CASE_OF_NO_TABLE,
+                                .judge = judge_lock_order,
+                                .publish = publish_locks};

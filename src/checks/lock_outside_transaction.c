@@ -34,4 +34,4 @@ static Need judge_lock_outside_transaction(Case *subject)
     return NEED_NOTHING;
 }
 
-const Check lock_outside_transaction_check = {.judge = judge_lock_outside_transaction};
+const Check lock_outside_transaction_check = {.cases = CASE_OF_CHANGE, .judge = judge_lock_outside_transaction};

@@ -54,4 +54,4 @@ static Need judge_max_waiters(Case *subject)
     return NEED_NOTHING;
 }
 
-const Check max_waiters_check = {.judge = judge_max_waiters};
+const Check max_waiters_check = {.cases = CASE_OF_READ_IN_BLOCK | CASE_OF_CHANGE, .judge = judge_max_waiters};

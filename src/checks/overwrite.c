@@ -505,4 +505,4 @@ static void add_verifications(Case *subject)
                                        .text = "the statement writes too many guarded tables to be checked"});
 }
 
-const Check overwrite_check = {.judge = judge_overwrites, .inject = add_verifications};
+const Check overwrite_check = {.cases = CASE_OF_CHANGE, .judge = judge_overwrites, .inject = add_verifications};

@@ -17,4 +17,4 @@ static void add_xid_bound(Case *subject)
     engine->transaction.has_asked_xid = prelude_finish(&writer, PRELUDE_XID, NULL) != NULL;
 }
 
-const Check own_writes_check = {.inject = add_xid_bound};
+const Check own_writes_check = {.cases = CASE_OF_CHANGE, .inject = add_xid_bound};

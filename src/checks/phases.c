@@ -23,9 +23,14 @@ void phases_plan(Plan *plan, const Facts *facts)
     }
 }
 
+static unsigned cases_of(const Check *check)
+{
+    return check->cases ? check->cases : CASE_OF_TABLES;
+}
+
 static bool applies(const Check *check, const Case *subject)
 {
-    return !subject->execution->decision.is_refused && ((check->cases ? check->cases : CASE_OF_TABLES) & subject->kind);
+    return (cases_of(check) & subject->kind) && !subject->execution->decision.is_refused;
 }
 
 Need phases_judge(Case *subject)
@@ -50,7 +55,7 @@ Need phases_judge(Case *subject)
 void phases_result(Engine *engine, Execution *execution, int64_t rows)
 {
     FOR_EACH_CHECK (check) {
-        if ((*check)->on_result)
+        if ((*check)->on_result && (!execution->only_reads || (cases_of(*check) & CASE_OF_READ)))
             (*check)->on_result(engine, execution, rows);
     }
 }

@@ -44,4 +44,4 @@ static void add_read_listings(Case *subject)
     }
 }
 
-const Check read_listing_check = {.inject = add_read_listings};
+const Check read_listing_check = {.cases = CASE_OF_READ_IN_BLOCK | CASE_OF_CHANGE, .inject = add_read_listings};

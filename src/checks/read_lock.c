@@ -95,4 +95,7 @@ static void score_reads(Engine *engine, bool has_committed)
     lock_history_score_reads(&engine->transaction.lock_history, &engine->host->shared->shape_stats, engine->now);
 }
 
-const Check read_lock_check = {.judge = judge_read_locks, .inject = add_read_locks, .on_end = score_reads};
+const Check read_lock_check = {.cases = CASE_OF_READ_IN_BLOCK | CASE_OF_CHANGE,
+                               .judge = judge_read_locks,
+                               .inject = add_read_locks,
+                               .on_end = score_reads};

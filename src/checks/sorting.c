@@ -129,4 +129,4 @@ static void add_sorting(Case *subject)
     }
 }
 
-const Check sorting_check = {.inject = add_sorting};
+const Check sorting_check = {.cases = CASE_OF_CHANGE, .inject = add_sorting};

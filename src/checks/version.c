@@ -77,4 +77,4 @@ static void report_conflicts(Engine *engine, Execution *execution, int64_t rows)
     }
 }
 
-const Check version_check = {.judge = judge_version, .on_result = report_conflicts};
+const Check version_check = {.cases = CASE_OF_CHANGE, .judge = judge_version, .on_result = report_conflicts};

@@ -158,7 +158,12 @@ static Need try_case(Case *subject)
         return judge_as(subject, CASE_UNREAD);
     FOR_EACH (use, execution->uses, execution->use_count)
         binding_fill(subject, use);
-    return judge_as(subject, CASE_OF_TABLES);
+    execution->only_reads = !execution->plan->writes && !execution->plan->locks && !execution->has_effects &&
+                            !execution->facts->advisory_lock_count;
+    if (!execution->only_reads)
+        return judge_as(subject, CASE_OF_CHANGE);
+    bool is_in_block = engine->pipeline.predicted.status == TRANSACTION_OPEN;
+    return judge_as(subject, is_in_block ? CASE_OF_READ_IN_BLOCK : CASE_OF_READ);
 }
 
 Need engine_judge(Engine *engine, const StatementRequest *request, Execution **execution)

@@ -4,8 +4,8 @@
 
 #include <sys/param.h>
 
-/* Enough for the usual transaction, and small enough for malloc's fastest path. */
-enum { FIRST_SIZE = 1000 };
+/* Enough for the usual transaction, and little enough to keep for an idle connection. */
+enum { FIRST_SIZE = 512, KEPT_SIZE = 2048 };
 
 static void add(Journal *journal, Buffer *buffer, Text bytes, size_t limit)
 {
@@ -38,10 +38,17 @@ void journal_drop(Journal *journal)
     *journal = (Journal){0};
 }
 
+static Buffer emptied(Buffer buffer)
+{
+    if (buffer.capacity > KEPT_SIZE)
+        buffer_free(&buffer);
+    buffer.length = 0;
+    return buffer;
+}
+
 void journal_restart(Journal *journal, Text unread)
 {
-    journal_drop(journal);
-    journal->is_whole = true;
+    *journal = (Journal){.sent = emptied(journal->sent), .replies = emptied(journal->replies), .is_whole = true};
     journal_add_replies(journal, unread, LARGEST_JOURNAL);
 }
 

@@ -6,11 +6,15 @@
 #include "track/request.h"
 
 typedef enum {
-    CASE_OF_TABLES = 1 << 0,   /* it has a plan, and its values are known */
-    CASE_OF_NO_TABLE = 1 << 1, /* SELECT pg_advisory_xact_lock(1) */
-    CASE_UNREAD = 1 << 2,      /* it has a plan, but its values are out of sight */
-    CASE_OF_BLOCK = 1 << 3,    /* DO */
-    CASE_OF_COMMIT = 1 << 4,
+    CASE_OF_READ = 1 << 0,          /* it locks and changes nothing, outside BEGIN */
+    CASE_OF_READ_IN_BLOCK = 1 << 1, /* the same, inside it */
+    CASE_OF_CHANGE = 1 << 2,        /* it may write or lock */
+    CASE_OF_TABLES =
+        CASE_OF_READ | CASE_OF_READ_IN_BLOCK | CASE_OF_CHANGE, /* it has a plan, and its values are known */
+    CASE_OF_NO_TABLE = 1 << 3,                                 /* SELECT pg_advisory_xact_lock(1) */
+    CASE_UNREAD = 1 << 4,                                      /* it has a plan, but its values are out of sight */
+    CASE_OF_BLOCK = 1 << 5,                                    /* DO */
+    CASE_OF_COMMIT = 1 << 6,
     CASE_OF_DESTRUCTION = 1 << 7, /* DROP TABLE, and its kin in sql/destruction.h */
 } CaseKind;
 

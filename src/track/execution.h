@@ -245,7 +245,8 @@ struct Execution {
     uint64_t moment; /* the serial of its latest execution: a portal or cursor has several */
     uint64_t sent_at;
     bool is_wrapped, has_effects;
-    bool is_unread; /* its values were not looked at */
+    bool only_reads; /* it locks and changes nothing */
+    bool is_unread;  /* its values were not looked at */
     bool has_started, has_finished;
 
     Decision decision;
