@@ -13,6 +13,8 @@
 /* A read of more keys than this is a list, not a check. */
 enum { MOST_VALUES = 16, MOST_TABLES = 8 };
 
+enum { LANE_OF_LOCKS = 1 };
+
 enum { MOST_QUIET_READS = 2000, SAMPLED_ONE_IN = 17 };
 
 /* A transaction with a snapshot gains nothing from a wait, and one that cannot write makes no act. */
@@ -42,7 +44,17 @@ static bool may_wait(const Case *subject, const TableUse *use)
     if (subject->engine->client.is_pooled && !subject->execution->is_in_block && !subject->request->is_spliced)
         return false;
     return case_enforces(subject, use->target) && strategy != STRATEGY_OPTIMISTIC && strategy != STRATEGY_MERGE &&
-           subject->engine->policy->timeouts.turn && !subject->request->is_blind && !use->is_read_locked;
+           subject->engine->policy->timeouts.turn && !subject->request->is_blind;
+}
+
+/* Each commit of a hot row wakes all who wait for it in the server. So the reads that `auto` locks queue here, and only
+ * the next in line waits there. One that holds no lock yet can be part of no deadlock meanwhile. */
+static bool queues_for_lock(const Case *subject, const TableUse *use)
+{
+    const Engine *engine = subject->engine;
+    return use->is_scored && use->rows.count == 1 && subject->execution->use_count == 1 &&
+           !use->target->policy.max_waiters && !engine->transaction.locks.entries && !engine_has_own_lock(engine) &&
+           !engine->pipeline.confirmed.level.has_written;
 }
 
 static uint64_t limit_of(const Engine *engine)
@@ -73,9 +85,11 @@ static void find_keys(Case *subject, TableUse *use, uint64_t place)
         found->is_loose = !subject->execution->is_in_block || path.outlives_transaction;
         use->may_feed_pool |= path.outlives_transaction;
         bool is_ruled = key->is_serialized || (key->is_unique && target->reads_guarded);
-        found->takes_turn = (is_ruled || !has_turn) && code_path_takes_turns(path, is_ruled) && may_wait(subject, use);
+        found->ends_at_lock = use->is_read_locked && key->is_unique && !has_turn && queues_for_lock(subject, use);
+        bool wants_turn = !use->is_read_locked && (is_ruled || !has_turn) && code_path_takes_turns(path, is_ruled);
+        found->takes_turn = (wants_turn || found->ends_at_lock) && may_wait(subject, use);
         has_turn |= found->takes_turn;
-        if (found->takes_turn && path.has_acts)
+        if (found->takes_turn && !found->ends_at_lock && path.has_acts)
             use->patience = code_path_patience(path, limit_of(engine));
     }
 }
@@ -104,12 +118,14 @@ static TurnRequest request_of(const Case *subject, const CheckKey *key)
     const Execution *execution = subject->execution;
     PathStats path = shape_stats_path(&engine->host->shared->shape_stats, key->path);
     uint64_t waited = engine->turns.wait.since ? engine->now - engine->turns.wait.since : 0;
-    return (TurnRequest){.lane = key->is_loose && !execution->request ? execution->shape->id : 0,
+    bool is_loose = key->is_loose && !key->ends_at_lock;
+    uint64_t lane = is_loose && !execution->request ? execution->shape->id : 0;
+    return (TurnRequest){.lane = key->ends_at_lock ? LANE_OF_LOCKS : lane,
                          .request = execution->request,
                          .path = key->path,
                          .serial = execution->serial,
                          .patience = code_path_patience(path, limit_of(engine)),
-                         .is_loose = key->is_loose,
+                         .is_loose = is_loose,
                          .keeps_connection = code_path_keeps_connection(path),
                          .holds_locks =
                              engine->transaction.locks.entries || engine->pipeline.confirmed.level.has_written,
@@ -239,8 +255,11 @@ static void remember_key(Engine *engine, const Execution *execution, const Table
 static void remember_checks(Engine *engine, Execution *execution, int64_t rows)
 {
     FOR_EACH (use, execution->uses, execution->use_count) {
-        FOR_EACH (key, use->check_keys, use->check_key_count)
+        FOR_EACH (key, use->check_keys, use->check_key_count) {
             remember_key(engine, execution, use, key, rows);
+            if (key->ends_at_lock && key->takes_turn)
+                turn_table_hand_on(engine_turn_table(engine), &engine->turns.taker, execution->serial, LANE_OF_LOCKS);
+        }
     }
 }
 

@@ -40,7 +40,8 @@ typedef struct {
     Rows values;
     uint64_t path; /* turns/code_path.h */
     bool takes_turn;
-    bool is_loose; /* its act comes after its transaction, if it has one */
+    bool is_loose;     /* its act comes after its transaction, if it has one */
+    bool ends_at_lock; /* its turn is only a place in the queue for the row's lock */
 } CheckKey;
 
 /* One Target in this execution. */

@@ -339,6 +339,19 @@ void turn_table_claim(TurnTable *table, TurnTaker *taker, const TurnRequest *act
     pthread_mutex_unlock(&table->mutex);
 }
 
+void turn_table_hand_on(TurnTable *table, TurnTaker *taker, uint64_t serial, uint64_t lane)
+{
+    pthread_mutex_lock(&table->mutex);
+    Turn *turn = NULL, *next = NULL;
+    DL_FOREACH_SAFE (taker->held, turn, next) {
+        if (turn->check.serial != serial || turn->check.lane != lane)
+            continue;
+        turn->has_act = true;
+        end_turn(table, turn);
+    }
+    pthread_mutex_unlock(&table->mutex);
+}
+
 static void finish_turns(TurnTable *table, TurnTaker *taker, uint64_t first, uint64_t last, bool has_committed,
                          uint64_t now)
 {

@@ -80,6 +80,8 @@ void turn_table_withdraw(TurnTable *table, TurnTaker *taker, uint64_t serial);
 bool turn_table_may_have(const TurnTable *table, uint64_t key);
 /* An act is being sent. Of `act`, the key, request and serial count. */
 void turn_table_claim(TurnTable *table, TurnTaker *taker, const TurnRequest *act);
+/* The turns that this statement took in this lane have served their purpose. */
+void turn_table_hand_on(TurnTable *table, TurnTaker *taker, uint64_t serial, uint64_t lane);
 /* The transaction of the statements up to `serial` has ended. Gives whether it still has turns, for later ones. */
 bool turn_table_finish(TurnTable *table, TurnTaker *taker, uint64_t serial, bool has_committed, uint64_t now);
 

@@ -84,6 +84,40 @@ static void a_turn_ends_when_its_holder_dies(void **state)
     stop_queue(&queue);
 }
 
+static void lose_races_until_reads_are_locked(PGconn *db)
+{
+    for (int i = 0; i < 3; i++) {
+        db_run(db, "BEGIN; " READ);
+        db_run(admin, "UPDATE shelf SET stock = stock - 1");
+        assert_answer(db, "UPDATE shelf SET stock = 5 WHERE id = 1", "error 40001");
+        db_run(db, "ROLLBACK");
+    }
+}
+
+static void only_the_next_in_line_waits_for_a_hot_row_in_the_server(void **state)
+{
+    Lockgate proxy = start_with("tables: {shelf: {guard: stock}}\ntimeouts: {turn: 10min}");
+    PGconn *line[] = {db_connect(proxy.port), db_connect(proxy.port), db_connect(proxy.port)};
+    lose_races_until_reads_are_locked(line[0]);
+    FOR_EACH (db, line, COUNT_OF(line))
+        db_run(*db, "BEGIN");
+    assert_answer(line[0], READ, "297");
+    db_send(line[1], READ);
+    db_wait_until_blocked(admin, line[1]);
+    db_send(line[2], READ);
+    lockgate_wait_for_record(&proxy, "unlocked_read", "delayed");
+    assert_answer(admin, "SELECT count(*) FROM pg_locks WHERE NOT granted", "1");
+
+    db_run(line[0], "UPDATE shelf SET stock = 296 WHERE id = 1; COMMIT");
+    assert_string_equal(db_receive(line[1]), "296");
+    db_wait_until_blocked(admin, line[2]);
+    db_run(line[1], "UPDATE shelf SET stock = 295 WHERE id = 1; COMMIT");
+    assert_string_equal(db_receive(line[2]), "295");
+    FOR_EACH (db, line, COUNT_OF(line))
+        PQfinish(*db);
+    lockgate_stop(&proxy);
+}
+
 typedef struct Racer {
     pthread_t thread;
     PGconn *db;
@@ -196,6 +230,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_for_a_turn_can_be_cancelled),
         cmocka_unit_test(a_turn_ends_when_its_holder_dies),
+        cmocka_unit_test(only_the_next_in_line_waits_for_a_hot_row_in_the_server),
         cmocka_unit_test(a_limit_holds_over_two_instances),
         cmocka_unit_test(numbers_have_no_gaps_or_repeats_over_two_instances),
         cmocka_unit_test(merged_sales_add_up_and_never_go_below_zero),
