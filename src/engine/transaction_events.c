@@ -338,6 +338,19 @@ void engine_withdraw_rows(Engine *engine, const Execution *execution)
         read_set_withdraw(&engine->read_set, execution->plan->locks ? execution->moment : execution->serial);
 }
 
+/* No act can follow what has failed, and its client may be slow to roll back. A turn from before a savepoint stays. */
+static void end_failed_turns(Engine *engine, const Execution *failed)
+{
+    TurnState *turns = &engine->turns;
+    if (!turns->may_hold)
+        return;
+    if (!innermost_savepoint(engine))
+        (void)turn_table_finish(engine_turn_table(engine), &turns->taker, engine->pipeline.answered, false,
+                                engine->now);
+    else if (failed && failed->plan && !failed->plan->writes && !turns->wait.since)
+        turn_table_withdraw(engine_turn_table(engine), &turns->taker, failed->serial);
+}
+
 /* An error frees the locks taken since the innermost savepoint at once, before any ROLLBACK. */
 void engine_abort(Engine *engine, Execution *execution, Rule by)
 {
@@ -356,6 +369,7 @@ void engine_abort(Engine *engine, Execution *execution, Rule by)
         return;
     }
     take_back(engine, engine->read_set.savepoint);
+    end_failed_turns(engine, execution);
     transaction->status = TRANSACTION_FAILED;
     engine->transaction.aborted_by = by;
     hold_shape(&engine->transaction.failed_statement, execution ? execution->shape : NULL);

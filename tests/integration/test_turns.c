@@ -84,6 +84,14 @@ static void a_turn_ends_when_its_holder_dies(void **state)
     stop_queue(&queue);
 }
 
+static void a_turn_ends_when_its_transaction_fails(void **state)
+{
+    Queue queue = start_queue(false);
+    assert_answer(queue.holder, "SELECT 1 / 0", "error 22012");
+    assert_string_equal(db_receive(queue.waiter), "300");
+    stop_queue(&queue);
+}
+
 static void lose_races_until_reads_are_locked(PGconn *db)
 {
     for (int i = 0; i < 3; i++) {
@@ -116,6 +124,26 @@ static void only_the_next_in_line_waits_for_a_hot_row_in_the_server(void **state
     FOR_EACH (db, line, COUNT_OF(line))
         PQfinish(*db);
     lockgate_stop(&proxy);
+}
+
+static void a_reader_that_gives_up_on_a_hot_row_leaves_the_line(void **state)
+{
+    static const char *const OPENINGS[] = {"BEGIN", "BEGIN; SAVEPOINT s"};
+    FOR_EACH (opening, OPENINGS, COUNT_OF(OPENINGS)) {
+        Lockgate proxy = start_with("tables: {shelf: {guard: stock}}\ntimeouts: {turn: 10min}");
+        PGconn *holder = db_connect(proxy.port), *quitter = db_connect(proxy.port);
+        lose_races_until_reads_are_locked(holder);
+        db_run(holder, "BEGIN; " READ);
+        db_run(quitter, "%s", *opening);
+        db_send(quitter, READ);
+        db_wait_until_blocked(admin, quitter);
+        db_run(admin, "SELECT pg_cancel_backend(%d)", PQbackendPID(quitter));
+        assert_string_equal(db_receive(quitter), "error 57014");
+        assert_answer(holder, "ROLLBACK; BEGIN; " READ, "297");
+        PQfinish(holder);
+        PQfinish(quitter);
+        lockgate_stop(&proxy);
+    }
 }
 
 typedef struct Racer {
@@ -230,7 +258,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_wait_for_a_turn_can_be_cancelled),
         cmocka_unit_test(a_turn_ends_when_its_holder_dies),
+        cmocka_unit_test(a_turn_ends_when_its_transaction_fails),
         cmocka_unit_test(only_the_next_in_line_waits_for_a_hot_row_in_the_server),
+        cmocka_unit_test(a_reader_that_gives_up_on_a_hot_row_leaves_the_line),
         cmocka_unit_test(a_limit_holds_over_two_instances),
         cmocka_unit_test(numbers_have_no_gaps_or_repeats_over_two_instances),
         cmocka_unit_test(merged_sales_add_up_and_never_go_below_zero),
