@@ -72,8 +72,11 @@ static json_t *json_of_key_part(Value part)
 static void append_key(Buffer *keys, const KeyColumns *key, const RowKey *row)
 {
     json_t *object = json_object();
-    for (size_t i = 0; i < key->count; i++)
-        (void)json_object_set_new(object, key->columns[i]->label, json_of_key_part(row->parts[i]));
+    for (size_t i = 0; i < key->count; i++) {
+        const Column *column = key->columns[i];
+        (void)json_object_set_new(object, column->base_label ? column->base_label : column->label,
+                                  json_of_key_part(row->parts[i]));
+    }
     buffer_append_char(keys, keys->length ? ',' : '[');
     json_append_compact(keys, object, 0);
     json_decref(object);

@@ -56,6 +56,16 @@ static void only_committed_writes_of_guarded_columns_are_recorded(void **state)
                                                           "[{\"id\":\"2000\"}] 1\n");
 }
 
+static void a_write_through_a_view_has_the_key_of_the_table(void **state)
+{
+    start(AUDITED);
+    db_run(client, "CREATE VIEW stock AS SELECT id AS item, qty AS units FROM items");
+    db_run(client, "UPDATE stock SET units = units - 1 WHERE item = 7");
+    db_run(client, "DROP VIEW stock");
+    stop();
+    assert_string_equal(list_writes("keys", "columns"), "[{\"id\":\"7\"}] [\"qty\"]\n");
+}
+
 static void a_bulk_write_has_every_key_on_record(void **state)
 {
     start(AUDITED);
@@ -131,6 +141,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_committed_writes_of_guarded_columns_are_recorded),
+        cmocka_unit_test(a_write_through_a_view_has_the_key_of_the_table),
         cmocka_unit_test(a_bulk_write_has_every_key_on_record),
         cmocka_unit_test(a_record_says_who_and_why_and_the_start_has_the_rules),
         cmocka_unit_test(the_line_in_a_hint_lets_the_statement_through),
