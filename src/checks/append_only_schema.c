@@ -3,6 +3,7 @@
 #include "config/rules_names.h"
 #include "plan/target.h"
 #include "track/engine_state.h"
+#include "track/findings.h"
 
 static void word_destruction(const Verdict *verdict, Wording *wording)
 {
@@ -35,18 +36,64 @@ static void append_table(Buffer *sql, const char *schema, const char *name)
 
 /* The rules ignore letter case and the catalog does not, so a name is tried as it is written and as SQL would fold it.
  */
+static void append_spellings(Buffer *sql, const char *schema, const char *name)
+{
+    FoldedName lower;
+    rules_lower_name(name, &lower);
+    append_table(sql, schema, name);
+    if (strcmp(lower.text, name) != 0)
+        append_table(sql, schema, lower.text);
+}
+
+/* A table that is elsewhere may have a partition or a parent in this schema. */
 static void append_tables_of_schema(Buffer *sql, const Rules *rules, const char *schema)
 {
     const TableRule *rule = NULL;
     for (size_t place = 0; (rule = rules_table_at(rules, place)); place++) {
-        if (!rule->append_only || (rule->schema && !rules_name_matches(rule->schema, schema)))
+        if (!rule->append_only)
             continue;
-        FoldedName lower;
-        rules_lower_name(rule->name, &lower);
-        append_table(sql, schema, rule->name);
-        if (strcmp(lower.text, rule->name) != 0)
-            append_table(sql, schema, lower.text);
+        if (!rule->schema || rules_name_matches(rule->schema, schema))
+            append_spellings(sql, schema, rule->name);
+        append_spellings(sql, rule->schema, rule->name);
     }
+}
+
+static bool is_destroyed(const Target *target, const Facts *facts)
+{
+    const char *written = target->access->table.schema;
+    FOR_EACH (destroyed, facts->destroyed, facts->destroyed_count) {
+        if (destroyed->name || (written && !strcmp(written, destroyed->schema)))
+            return true;
+        for (size_t i = 0; target->table && i < target->table->relative_count; i++) {
+            if (!strcmp(target->table->relatives[i].schema, destroyed->schema))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_append_only(const Rules *rules, const char *schema, const char *name)
+{
+    const TableRule *rule = NULL;
+    while ((rule = rules_next_for_table(rules, schema, name, rule)) && !rule->append_only)
+        continue;
+    return rule != NULL;
+}
+
+/* Another table may have taken the name by the time of the commit, and then no rule is found unmatched. */
+static void note_rename(Case *subject, const Target *target, TableName to)
+{
+    const Rules *rules = subject->engine->rules;
+    if (!target->table)
+        return;
+    TableLabel from = target->table->relatives[0];
+    if (is_append_only(rules, from.schema, from.name) &&
+        !is_append_only(rules, to.schema ? to.schema : from.schema, to.name ? to.name : from.name))
+        case_note(subject, (Verdict){.rule = RULE_UNMATCHED_RULE,
+                                     .action = ACTION_OBSERVED,
+                                     .word = word_plainly,
+                                     .text = "under its new name, this table is not append-only",
+                                     .text_table = target_label(from, &subject->execution->arena)});
 }
 
 static void refuse(Case *subject, const TableLabel *table)
@@ -63,9 +110,11 @@ static void refuse(Case *subject, const TableLabel *table)
 Need append_only_judge_schema_change(Case *subject, const Facts *facts)
 {
     const Engine *engine = subject->engine;
-    if (!facts->destroyed_count || !engine->rules->has_append_only)
+    if (!engine->rules->has_append_only)
         return NEED_NOTHING;
     Buffer sql = {0};
+    if (facts->renamed.name)
+        append_table(&sql, facts->renamed.schema, facts->renamed.name);
     FOR_EACH (table, facts->destroyed, facts->destroyed_count) {
         if (table->name)
             append_table(&sql, table->schema, table->name);
@@ -76,7 +125,9 @@ Need append_only_judge_schema_change(Case *subject, const Facts *facts)
     bool is_read = sql.length && script_read_slowly(&script, buffer_text(&sql), engine->client.dialect) == SCRIPT_READ;
     const Plan *plan = is_read ? case_find_plan(subject, script.statements->shape) : NULL;
     for (size_t i = 0; plan && i < plan->target_count; i++) {
-        if (plan->targets[i].policy.append_only)
+        if (facts->renamed.name)
+            note_rename(subject, &plan->targets[i], facts->renamed_to);
+        else if (plan->targets[i].policy.append_only && is_destroyed(&plan->targets[i], facts))
             refuse(subject, plan->targets[i].policy.append_only);
     }
     script_free(&script);

@@ -144,7 +144,7 @@ static Need try_case(Case *subject)
     execution->has_effects = kind == STATEMENT_DO || kind == STATEMENT_CALL || execution->facts->changes_schema;
     if (kind == STATEMENT_DO)
         return judge_as(subject, CASE_OF_BLOCK);
-    if (execution->facts->destroyed_count && !is_planned)
+    if ((execution->facts->destroyed_count || execution->facts->renamed.name) && !is_planned)
         return judge_as(subject, CASE_OF_DESTRUCTION);
     if (!is_planned)
         return kind == STATEMENT_QUERY && !subject->request->is_blind ? judge_as(subject, CASE_OF_NO_TABLE)

@@ -41,6 +41,14 @@ static void read_alter(Analysis *analysis, const Node *alter)
     }
 }
 
+static void read_rename(Analysis *analysis, const Node *rename, const char *schema, const char *name)
+{
+    const Node *relation = node_get(rename, "relation");
+    analysis->facts->renamed = (TableName){analysis_keep_name(analysis, node_string(relation, "schemaname")),
+                                           analysis_keep_name(analysis, node_string(relation, "relname"))};
+    analysis->facts->renamed_to = (TableName){analysis_keep_name(analysis, schema), analysis_keep_name(analysis, name)};
+}
+
 void destruction_read(Analysis *analysis)
 {
     Text kind = text_of(node_kind(analysis->statement));
@@ -49,4 +57,8 @@ void destruction_read(Analysis *analysis)
         read_drop(analysis, statement);
     else if (text_is(kind, "AlterTableStmt"))
         read_alter(analysis, statement);
+    else if (text_is(kind, "RenameStmt") && node_is(statement, "renameType", "OBJECT_TABLE"))
+        read_rename(analysis, statement, NULL, node_string(statement, "newname"));
+    else if (text_is(kind, "AlterObjectSchemaStmt") && node_is(statement, "objectType", "OBJECT_TABLE"))
+        read_rename(analysis, statement, node_string(statement, "newschema"), NULL);
 }

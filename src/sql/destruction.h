@@ -5,7 +5,7 @@
 
 #include "sql/analysis.h"
 
-/* Sets `destroyed` in the facts. */
+/* Sets `destroyed`, `renamed` and `renamed_to` in the facts. */
 void destruction_read(Analysis *analysis);
 
 #endif

@@ -299,6 +299,8 @@ typedef struct Facts {
     /* Tables that it drops, or drops or rewrites a part of. With no name, all those of a schema. */
     TableName *destroyed;
     size_t destroyed_count;
+    /* A table that it gives another name or schema. Of `renamed_to`, the part that stays is NULL. */
+    TableName renamed, renamed_to;
 
     const struct Facts *prepared; /* its operands are slots of this same shape */
     Operand *arguments;
