@@ -14,6 +14,9 @@
 #define HASH_FUNCTION(key, length, result) ((result) = (unsigned)XXH3_64bits((key), (length)))
 #include <uthash.h>
 #include <utlist.h>
+/* Each link of a chain is a cache miss. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 6U
 
 /* Pass an earlier result as the seed to hash a sequence. */
 uint64_t hash_text(uint64_t seed, Text text);

@@ -2,13 +2,24 @@
 
 #include <endian.h>
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <sys/param.h>
+
+/* Looking it up takes longer than a digest. */
+static EVP_MD *sha256;
+
+static void fetch_sha256(void)
+{
+    sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
+}
 
 static void digest_value(Text bytes, bool is_binary, unsigned char *digest)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fetch_sha256);
     uint32_t length = htobe32((uint32_t)bytes.length);
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    if (!context || !EVP_DigestInit_ex(context, EVP_sha256(), NULL) ||
+    if (!context || !EVP_DigestInit_ex(context, sha256, NULL) ||
         !EVP_DigestUpdate(context, &length, is_binary ? sizeof length : 0) ||
         !EVP_DigestUpdate(context, bytes.data, bytes.length) || !EVP_DigestFinal_ex(context, digest, NULL))
         memset(digest, 0, SIGHTING_BYTES); /* matches no value, so the write is refused */
