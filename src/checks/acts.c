@@ -113,6 +113,8 @@ static void use_check(Act *act, const TurnKey *key, PastCheck *check, bool is_el
     uint64_t limit = engine->policy->timeouts.turn * UINT64_C(1000);
     outcome.is_late = !check->is_in_transaction && limit && outcome.gap > limit;
     code_path_count_act(&shared->shape_stats, check->path, &outcome);
+    if (outcome.has_raced && !check->is_in_transaction)
+        turn_table_note_race(engine_turn_table(engine), &engine->turns.taker);
     if (act->use->target->access->updates)
         shared_checks_note_kind(&shared->checks, act->use->target->id, KIND_OF_ACTS);
     lock_history_note_act(&engine->transaction.lock_history, check->shape);

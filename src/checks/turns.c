@@ -85,6 +85,7 @@ static void find_keys(Case *subject, TableUse *use, uint64_t place)
         found->is_loose = !subject->execution->is_in_block || path.outlives_transaction;
         use->may_feed_pool |= path.outlives_transaction;
         bool is_ruled = key->is_serialized || (key->is_unique && target->reads_guarded);
+        found->is_ruled = is_ruled;
         found->ends_at_lock = use->is_read_locked && key->is_unique && !has_turn && queues_for_lock(subject, use);
         bool wants_turn = !use->is_read_locked && (is_ruled || !has_turn) && code_path_takes_turns(path, is_ruled);
         found->takes_turn = (wants_turn || found->ends_at_lock) && may_wait(subject, use);
@@ -126,6 +127,7 @@ static TurnRequest request_of(const Case *subject, const CheckKey *key)
                          .serial = execution->serial,
                          .patience = code_path_patience(path, limit_of(engine)),
                          .is_loose = is_loose,
+                         .is_ruled = key->is_ruled,
                          .keeps_connection = code_path_keeps_connection(path),
                          .holds_locks =
                              engine->transaction.locks.entries || engine->pipeline.confirmed.level.has_written,

@@ -39,7 +39,7 @@ typedef struct {
     const struct TurnKey *key;
     Rows values;
     uint64_t path; /* turns/code_path.h */
-    bool takes_turn;
+    bool takes_turn, is_ruled;
     bool is_loose;     /* its act comes after its transaction, if it has one */
     bool ends_at_lock; /* its turn is only a place in the queue for the row's lock */
 } CheckKey;

@@ -13,12 +13,17 @@ enum {
     STUCK_AFTER = 100000,
     LONGEST_CHAIN = 64,
     SWEPT_AT_ONCE = 4,
+    FEWEST_LONE_WAITS = 4,
+    MOST_LONE_WAITS = 24,
+    LONE_WAITS_PER_RACE = 4,
+    SHORT_WAIT = 4000,
 };
 
 typedef struct TurnClient {
     UT_hash_handle hh;
     uint64_t id;
     size_t connections, waiting;
+    size_t lone_waits; /* that ran out, less the signs that it has had two requests at once */
 } TurnClient;
 
 typedef struct TurnsOfKey {
@@ -181,6 +186,8 @@ static bool expire(TurnTable *table, Turn *turn, uint64_t now)
     if (!turn || turn->taker || now < turn->expires_at)
         return false;
     count(&table->counts->expired);
+    if (turn->waiter_count == 1 && turn->waiters->client->id == turn->client)
+        turn->waiters->client->lone_waits += turn->waiters->client->lone_waits < MOST_LONE_WAITS;
     end_turn(table, turn);
     return true;
 }
@@ -252,23 +259,44 @@ static void let_all_go(TurnTable *table, Turn *turn, uint64_t now)
     dismiss_waiters(turn, 0);
 }
 
+static void note_race(TurnClient *client)
+{
+    client->lone_waits -= MIN(client->lone_waits, LONE_WAITS_PER_RACE);
+}
+
+/* One request that reads a row twice looks like two on a pool, and waits for itself. A client that keeps doing so, and
+ * seldom has two requests at once, waits just long enough for a crowd to show. */
+static uint64_t end_of_wait(const Turn *turn, const TurnTaker *taker)
+{
+    const TurnClient *client = taker->client;
+    bool may_be_alone = client->lone_waits >= FEWEST_LONE_WAITS && client->id == turn->client &&
+                        !taker->wish.is_ruled && !taker->wish.request && !turn->passengers;
+    return may_be_alone ? MIN(turn->expires_at, taker->waits_since + SHORT_WAIT) : turn->expires_at;
+}
+
 static TurnAnswer join_queue(Turn *turn, TurnTaker *taker, const TurnRequest *request, uint64_t now)
 {
     if (!taker->awaited) {
         DL_APPEND(turn->waiters, taker);
         turn->waiter_count++;
         taker->client->waiting++;
+        if (turn->waiter_count > 1)
+            taker->client->lone_waits = 0;
         taker->awaited = turn;
         taker->wish = *request;
+        taker->waits_since = now;
     }
     uint64_t review = now + MIN(REVIEW_INTERVAL, request->patience);
-    return (TurnAnswer){.ask_again_at = turn->taker ? review : MIN(review, turn->expires_at), .holder = turn->session};
+    return (TurnAnswer){.ask_again_at = turn->taker ? review : MIN(review, end_of_wait(turn, taker)),
+                        .holder = turn->session};
 }
 
 static TurnAnswer answer(TurnTable *table, TurnTaker *taker, const TurnRequest *request, uint64_t now)
 {
     for (size_t i = 0; i < SWEPT_AT_ONCE && expire(table, table->loose, now); i++)
         continue;
+    if (taker->awaited && now >= end_of_wait(taker->awaited, taker))
+        taker->awaited->expires_at = now;
     expire(table, find_turn(table, request), now);
     Turn *turn = find_turn(table, request);
     if (taker->is_dismissed || (!turn && atomic_load(&table->counts->open) >= MOST_TURNS))
@@ -307,6 +335,13 @@ TurnAnswer turn_table_ask(TurnTable *table, TurnTaker *taker, const TurnRequest 
     return result;
 }
 
+void turn_table_note_race(TurnTable *table, const TurnTaker *taker)
+{
+    pthread_mutex_lock(&table->mutex);
+    note_race(taker->client);
+    pthread_mutex_unlock(&table->mutex);
+}
+
 bool turn_table_may_have(const TurnTable *table, uint64_t key)
 {
     return atomic_load_explicit(&table->counts->open_by_key[key % TURN_FILTER_SLOTS], memory_order_relaxed) != 0;
@@ -318,6 +353,8 @@ static void claim(TurnTable *table, Turn *turn, TurnTaker *taker, const TurnRequ
     if (turn->taker ? turn->taker != taker : !is_its_act)
         return;
     turn->has_act = true;
+    if (turn->waiters)
+        note_race(taker->client);
     if (!turn->taker && turn->passengers) {
         turn->passengers--;
         code_path_count_useful_turn(table->stats, turn->check.path);

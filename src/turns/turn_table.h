@@ -41,6 +41,7 @@ typedef struct {
     uint64_t time_left; /* that it may still wait */
     uint64_t slow_gap;  /* how long its path's turns take, if only a few fit into a wait; else 0 */
     bool is_loose;      /* the read is outside a transaction */
+    bool is_ruled;      /* the rules ask for this turn */
     bool keeps_connection;
     bool holds_locks; /* for which the holder might be waiting */
 
@@ -57,6 +58,7 @@ typedef struct TurnTaker {
     struct Turn *held, *awaited;
     struct TurnTaker *prev, *next;
     TurnRequest wish;
+    uint64_t waits_since;
     bool is_dismissed;
 } TurnTaker;
 
@@ -78,6 +80,8 @@ TurnAnswer turn_table_ask(TurnTable *table, TurnTaker *taker, const TurnRequest 
 void turn_table_withdraw(TurnTable *table, TurnTaker *taker, uint64_t serial);
 /* Takes no lock, and may say yes in error. */
 bool turn_table_may_have(const TurnTable *table, uint64_t key);
+/* Two requests of its client have raced. */
+void turn_table_note_race(TurnTable *table, const TurnTaker *taker);
 /* An act is being sent. Of `act`, the key, request and serial count. */
 void turn_table_claim(TurnTable *table, TurnTaker *taker, const TurnRequest *act);
 /* The turns that this statement took in this lane have served their purpose. */
