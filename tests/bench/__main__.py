@@ -14,6 +14,7 @@ from pathlib import Path
 import rows_audit
 import rows_bulk
 import rows_contention
+import rows_features
 import rows_memory
 import rows_queries
 import rows_replay
@@ -31,6 +32,7 @@ GROUPS = (
     rows_contention,
     rows_turns,
     rows_replay,
+    rows_features,
     rows_memory,
     rows_workers,
     rows_scaling,

@@ -16,7 +16,7 @@ CUSTOMER_NUMBERS = "credit_cents loyalty_points order_count failed_logins".split
 SHOP_TABLES = {"shop_order": (ORDER_TEXTS, ORDER_NUMBERS), "shop_customer": (CUSTOMER_TEXTS, CUSTOMER_NUMBERS)}
 
 
-def orm_script() -> str:
+def orm_script(status: str = "'void-:other'", points: str = "-:other") -> str:
     """A query of 1 to 2 kB, written as an ORM writes them, with other literals each time."""
     columns = ", ".join(
         f'"{table}"."{column}" AS "{table[5:]}_{column}"'
@@ -27,7 +27,7 @@ def orm_script() -> str:
         f"\\set id random(1, {SHOP_ROWS})\n\\set other random(1, {ACCOUNT_COUNT})\n"
         f'SELECT {columns} FROM "shop_order" INNER JOIN "shop_customer" '
         'ON ("shop_order"."customer_id" = "shop_customer"."id") WHERE ("shop_order"."id" = :id '
-        """AND "shop_order"."status" <> 'void-:other' AND "shop_customer"."loyalty_points" > -:other) LIMIT 21;\n"""
+        f'AND "shop_order"."status" <> {status} AND "shop_customer"."loyalty_points" > {points}) LIMIT 21;\n'
     )
 
 
@@ -108,7 +108,7 @@ LOADS = {
     "tpcb-prepared": ("TPC-B, prepared", Load(flags="-b tpcb-like -M prepared"), TPCB_STATEMENTS),
     "tpcb-traced": ("TPC-B, each with its own traceparent", traced(TPCB), TPCB_STATEMENTS),
     "orm-simple": (f"{ORM}, simple", Load(orm_script(), "-M simple"), 1),
-    "orm-extended": (f"{ORM}, extended", Load(orm_script().replace("-:other'", "'"), "-M extended"), 1),
+    "orm-extended": (f"{ORM}, extended", Load(orm_script("'void'", "0 - :other"), "-M extended"), 1),
     "orm-traced": (f"{ORM}, each with its own traceparent", traced(orm_script()), 1),
 }
 

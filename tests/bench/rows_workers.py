@@ -43,7 +43,8 @@ def shared_locks(bench: Bench) -> list[Line]:
         return int.from_bytes(counter.read_bytes(), sys.byteorder)
 
     def line(server: Server, title: str, load: Load, target: Target | None) -> Line:
-        bench.pgbench(server, load, "-t20")
+        # A guarded read takes turns until its first ones have run out unused.
+        bench.pgbench(server, load)
         before = handovers()
         committed = bench.pgbench(server, load).committed
         each = (handovers() - before) / committed
