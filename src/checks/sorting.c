@@ -1,9 +1,9 @@
 #include "checks/sorting.h"
 
+#include "inject/new_keys.h"
 #include "inject/prelude.h"
 #include "track/engine_state.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 /* Each takes a place in the server's lock table. */
@@ -72,24 +72,6 @@ static bool offers_ascending_rows(const Case *subject, const TableUse *use)
     return true;
 }
 
-/* A key that no row has yet cannot be locked, but two upserts that insert it wait for each other all the same. An
- * advisory lock stands in for it. Upserts that are in order share theirs, so they wait only for one that is not. */
-static void add_new_keys(Case *subject, TableUse *use, const RowSearch *search, bool is_in_order)
-{
-    PreludeWriter writer = prelude_begin(subject, use->target);
-    prelude_put(&writer, "SELECT");
-    FOR_EACH (row, search->rows, search->count) {
-        prelude_put(&writer, row == search->rows ? " CASE WHEN NOT EXISTS (SELECT" : ", CASE WHEN NOT EXISTS (SELECT");
-        prelude_put_source(&writer, &(RowSearch){search->key, row, 1, NULL});
-        prelude_put(&writer, is_in_order ? ") THEN pg_catalog.pg_advisory_xact_lock_shared("
-                                         : ") THEN pg_catalog.pg_advisory_xact_lock(");
-        Text id = text_of(arena_printf(&subject->execution->arena, "%" PRIu64, row->id >> 1));
-        prelude_put_value(&writer, (Value){.form = VALUE_TEXT, .bytes = id}, OID_INT8);
-        prelude_put(&writer, ") END");
-    }
-    (void)prelude_finish(&writer, PRELUDE_NEW_KEYS, use);
-}
-
 static void add_sort(Case *subject, TableUse *use)
 {
     const Target *target = use->target;
@@ -102,7 +84,7 @@ static void add_sort(Case *subject, TableUse *use)
     search.filter = is_upsert ? NULL : search.filter;
     bool is_in_order = is_upsert && offers_ascending_rows(subject, use);
     if (is_upsert && search.count <= MOST_NEW_KEYS)
-        add_new_keys(subject, use, &search, is_in_order);
+        new_keys_add(subject, use, &search, is_in_order);
     /* Of (8), (9) with a new 8, locking the rows that exist would take 9 first. */
     if (is_in_order || (!is_exact && !is_upsert))
         return;

@@ -180,15 +180,21 @@ void prelude_put_value_of(PreludeWriter *writer, const Column *column, Value val
 }
 
 /* An extension's `=` may be off the search path, and a domain over an enum has none. */
-static void put_equality(PreludeWriter *writer, const Column *column, Value value, bool is_qualified)
+void prelude_put_left_of_equality(PreludeWriter *writer, const Column *column, bool is_qualified)
 {
     bool needs_cast = column->is_domain && column->type_class == TYPE_ENUM;
     prelude_put_column(writer, column, is_qualified);
+    buffer_printf(writer->sql, "%s%s %s ", needs_cast ? "::" : "", needs_cast ? column->type_sql : "", column->equals);
+}
+
+static void put_equality(PreludeWriter *writer, const Column *column, Value value, bool is_qualified)
+{
     if (value.form == VALUE_NULL) {
+        prelude_put_column(writer, column, is_qualified);
         prelude_put(writer, " IS NULL");
         return;
     }
-    buffer_printf(writer->sql, "%s%s %s ", needs_cast ? "::" : "", needs_cast ? column->type_sql : "", column->equals);
+    prelude_put_left_of_equality(writer, column, is_qualified);
     prelude_put_value_of(writer, column, value);
 }
 

@@ -32,6 +32,8 @@ void prelude_put_columns(PreludeWriter *writer, const KeyColumns *key, bool is_q
 void prelude_put_value(PreludeWriter *writer, Value value, uint32_t type);
 /* A canonical value, to compare with the column. */
 void prelude_put_value_of(PreludeWriter *writer, const Column *column, Value value);
+/* The column and its equality operator. */
+void prelude_put_left_of_equality(PreludeWriter *writer, const Column *column, bool is_qualified);
 /* A part of the client's statement, if prelude_may_copy(). */
 bool prelude_may_copy(const Case *subject);
 void prelude_put_clause(PreludeWriter *writer, const Clause *clause);
