@@ -58,7 +58,7 @@ $(BUILD)/%.a:
 $(BUILD)/%.o: %.c | $(BUILD)/packages-found
 	@mkdir -p $(@D)
 	@echo "  CC  $<"
-	@$(COMPILE) $(PROFILE) -MMD -MP -c -o $@ $<
+	@$(COMPILE) $(COUNTED_FLAGS) -MMD -MP -c -o $@ $<
 
 ifneq ($(IS_TRAINED),)
 CC := gcc
@@ -83,7 +83,8 @@ $(BUILD)/trained: $(call objects_of,$(addprefix counting/,$(TRAINED)) $(TRAINER)
 	@rm -rf $(BUILD)/counts && $(BUILD)/counting/train && touch $@
 
 $(call objects_of,$(TRAINED)): $(BUILD)/trained
-$(call objects_of,$(TRAINED)): private PROFILE = -fprofile-use -fprofile-partial-training -Wno-missing-profile $(COUNTS)
+$(call objects_of,$(TRAINED)): private COUNTED_FLAGS = $(COUNTS) -fprofile-use -fprofile-partial-training \
+	-Wno-missing-profile
 -include $(patsubst %.c,$(BUILD)/counting/%.d,$(TRAINED))
 endif
 

@@ -177,7 +177,6 @@ static bool may_go_on(const Session *session)
 void client_advance(Session *session)
 {
     while (!session->is_over && !session->has_terminated && !session->retry.replay && may_go_on(session)) {
-
         session->pause = PAUSE_NONE;
         if (!expected_count(&session->expected))
             engine_settle(session->engine);

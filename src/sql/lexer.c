@@ -80,10 +80,8 @@ static void classify_block(Lexer *lexer)
         signs |= bits_of((is_between(bytes, '$', ';') & ((bytes | 2) != '.')) | (bytes == '[')) << at;
     }
     uint64_t names = running_parity(quotes) ^ (lexer->in_name ? UINT64_MAX : 0);
-    lexer->stops = signs & ~names ? find_stops(block, lexer->next > lexer->start &&
-                                                          lexer_is_word_byte(lexer->text.data[lexer->next - 1])) &
-                                        ~names
-                                  : 0;
+    bool starts_in_word = lexer->next > lexer->start && lexer_is_word_byte(lexer->text.data[lexer->next - 1]);
+    lexer->stops = signs & ~names ? find_stops(block, starts_in_word) & ~names : 0;
     lexer->in_name = names >> (BLOCK_SIZE - 1);
     lexer->block = lexer->next;
     lexer->next += BLOCK_SIZE;

@@ -69,7 +69,7 @@ static inline uint32_t wire_read_u32(WireReader *reader)
 static inline Text wire_read_string(WireReader *reader)
 {
     Text rest = reader->rest;
-    bool is_empty = !rest.length || !rest.data[0];
+    bool is_empty = !rest.length || !rest.data || !rest.data[0];
     const char *end = is_empty ? rest.data : memchr(rest.data, '\0', rest.length);
     Text string = wire_read_bytes(reader, end ? (size_t)(end - rest.data) + 1 : SIZE_MAX);
     string.length -= string.length != 0;
