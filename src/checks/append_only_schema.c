@@ -2,6 +2,7 @@
 
 #include "config/rules_names.h"
 #include "plan/target.h"
+#include "sql/script.h"
 #include "track/engine_state.h"
 #include "track/findings.h"
 
@@ -13,25 +14,14 @@ static void word_destruction(const Verdict *verdict, Wording *wording)
     buffer_printf(&wording->hint, "Add a new column instead, or migrate as a role with mode: observe under clients.");
 }
 
-static void append_quoted(Buffer *sql, const char *name)
-{
-    buffer_append_char(sql, '"');
-    for (; *name; name++) {
-        if (*name == '"')
-            buffer_append_char(sql, '"');
-        buffer_append_char(sql, *name);
-    }
-    buffer_append_char(sql, '"');
-}
-
 static void append_table(Buffer *sql, const char *schema, const char *name)
 {
     buffer_append_string(sql, sql->length ? ", " : "TRUNCATE ");
     if (schema) {
-        append_quoted(sql, schema);
+        sql_append_identifier(sql, schema);
         buffer_append_char(sql, '.');
     }
-    append_quoted(sql, name);
+    sql_append_identifier(sql, name);
 }
 
 /* The rules ignore letter case and the catalog does not, so a name is tried as it is written and as SQL would fold it.
