@@ -94,17 +94,21 @@ void proposal_comment(Buffer *out, const char *before, const char *text)
     buffer_append_string(out, shown.length < strlen(text) ? "...\n" : "\n");
 }
 
+void proposal_list_once(Buffer *out, const char *text)
+{
+    Buffer line = {0};
+    proposal_comment(&line, "#   ", text);
+    if (!strstr(buffer_string(out), buffer_string(&line)))
+        buffer_append_text(out, buffer_text(&line));
+    buffer_free(&line);
+}
+
 void proposal_add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark)
 {
     Arena *arena = &proposal->draft->arena;
     const char *schema = table.schema ? arena_printf(arena, "%s.", path_sql_name(arena, table.schema)) : "";
-    Buffer line = {0};
-    proposal_comment(&line, "#   ",
-                     arena_printf(arena, "ALTER TABLE %s%s ADD %s;%s", schema, path_sql_name(arena, table.name),
-                                  constraint, remark));
-    if (!strstr(buffer_string(&proposal->constraints), buffer_string(&line)))
-        buffer_append_text(&proposal->constraints, buffer_text(&line));
-    buffer_free(&line);
+    proposal_list_once(&proposal->constraints, arena_printf(arena, "ALTER TABLE %s%s ADD %s;%s", schema,
+                                                            path_sql_name(arena, table.name), constraint, remark));
 }
 
 static void note_path(Arena *arena, Buffer *out, const CodePath *path, const char *sqlstate, const char *why)

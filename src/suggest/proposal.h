@@ -41,6 +41,8 @@ MUST_CHECK bool proposal_name_table(Proposal *proposal, const char *label, Ruled
 bool proposal_lists(const Proposal *proposal, RuledName table, const char *key, const char *column);
 /* Appends `before` and any text as one line of a comment; nothing if the text is empty. */
 void proposal_comment(Buffer *out, const char *before, const char *text);
+/* Appends an indented line of a comment, unless `out` has it already. */
+void proposal_list_once(Buffer *out, const char *text);
 /* Lists `ALTER TABLE ... ADD constraint;` once, with the remark after it. */
 void proposal_add_constraint(Proposal *proposal, RuledName table, const char *constraint, const char *remark);
 /* Lists a code path at the top of the output. */

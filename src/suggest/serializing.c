@@ -133,11 +133,7 @@ static void note_doubt(Proposal *proposal, const SeenWrite *write, const char *k
 {
     Arena *arena = &proposal->draft->arena;
     const char *rule = key ? arena_printf(arena, "[%s]", key) : "table";
-    Buffer line = {0};
-    proposal_comment(&line, "#   ", arena_printf(arena, "%s: {serialize_by: %s}", write->path->table, rule));
-    if (!strstr(buffer_string(&proposal->doubts), buffer_string(&line)))
-        buffer_append_text(&proposal->doubts, buffer_text(&line));
-    buffer_free(&line);
+    proposal_list_once(&proposal->doubts, arena_printf(arena, "%s: {serialize_by: %s}", write->path->table, rule));
 }
 
 static void propose_for_insert(const CheckedTable *table, const SeenWrite *write)
