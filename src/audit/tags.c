@@ -116,10 +116,15 @@ static void take_value(Text *comment, Buffer *value)
     *comment = text_from(*comment, comment->length > 0);
 }
 
+static bool is_same_key(Text left, Text right)
+{
+    return left.length == right.length && strncasecmp(left.data, right.data, left.length) == 0;
+}
+
 static const char *find_place_key(Text key)
 {
     FOR_EACH (known, place_keys, COUNT_OF(place_keys)) {
-        if (key.length == known->length && strncasecmp(key.data, known->data, key.length) == 0)
+        if (is_same_key(key, *known))
             return known->data;
     }
     return NULL;
@@ -139,8 +144,7 @@ const char *tags_next(Text *comment, Buffer *value)
 bool tags_find(Text comment, Text key, Buffer *value)
 {
     while (comment.length) {
-        Text found = take_key(&comment);
-        bool is_it = found.length == key.length && strncasecmp(found.data, key.data, key.length) == 0;
+        bool is_it = is_same_key(take_key(&comment), key);
         take_value(&comment, is_it ? value : NULL);
         if (is_it && value->length)
             return true;
