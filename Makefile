@@ -191,7 +191,7 @@ lint-scripts:
 # The object stands for the file's headers: it is rebuilt when one of them changes.
 $(BUILD)/%.tidy: %.c $(BUILD)/%.o .clang-tidy tests/.clang-tidy
 	@echo "TIDY  $<"
-	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics -Xclang -analyzer-config -Xclang max-nodes=25000
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) -fno-caret-diagnostics
 	@touch $@
 
 .PHONY: clean install uninstall demo bench deb test test-unit test-integration fuzz format lint lint-scripts
